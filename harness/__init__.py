@@ -1,0 +1,1 @@
+"""Run Jupyter notebooks in CI."""

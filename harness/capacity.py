@@ -1,0 +1,45 @@
+"""Amounts of resources, and what the machines and the cluster offer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+# By name: "cpus", "memory" (bytes), "gpus" (nvidia.com/gpu), "pods", or an extended resource's own.
+Amounts = Mapping[str, float]
+AttemptKey = tuple[str, int]  # the notebook's name and the attempt's number
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a kernel takes, or a machine offers to kernels."""
+
+    cpus: float = 0
+    memory: float = 0
+    gpus: float = 0
+
+
+@dataclass(frozen=True)
+class PodRequest:
+    name: str  # namespace/name
+    requests: Amounts
+    node: str | None = None  # None until it is placed
+
+
+@dataclass(frozen=True)
+class ClusterNode:
+    """A node that is ready, not cordoned, and tainted for nothing but its GPUs."""
+
+    name: str
+    allocatable: Amounts
+    gpu_pods_only: bool = False
+
+
+@dataclass(frozen=True)
+class ClusterCapacity:
+    """The cluster at one moment. Pods that have ended are left out."""
+
+    nodes: tuple[ClusterNode, ...]
+    system_pods: tuple[PodRequest, ...] = ()  # never leave: daemon sets, static pods, kube-system
+    other_pods: tuple[PodRequest, ...] = ()  # other people's, which may leave
+    our_pods: Mapping[AttemptKey, tuple[PodRequest, ...]] = field(default_factory=dict)
+    ours_unschedulable: bool = False
+    shares_host: bool = False  # a local Kind: every node advertises the host that the kernels use

@@ -1,0 +1,1 @@
+"""Flags in, messages and exit statuses out."""

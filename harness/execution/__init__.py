@@ -1,0 +1,1 @@
+"""Running one attempt of a notebook, and finding it a place to run."""

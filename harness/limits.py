@@ -1,0 +1,18 @@
+"""Every size limit. Past one comes a quick refusal or a stated cut; docs/limits.md lists them."""
+
+KIB = 1024
+MIB = 1024 * KIB
+GIB = 1024 * MIB
+
+REGISTRY_BYTES = 4 * MIB
+REGISTRY_NODES = 500_000  # YAML nodes, with aliases expanded
+RUNS = 10_000  # after matrix expansion
+NOTEBOOK_BYTES = 256 * MIB
+STREAM_CHARACTERS = 1 * MIB  # printed by one cell; its head and tail are kept
+CELL_OUTPUT_BYTES = 32 * MIB
+CELL_OUTPUTS = 5_000
+NOTEBOOK_OUTPUT_BYTES = 128 * MIB
+LOG_CHARACTERS = 4 * MIB
+POD_LOG_BYTES = 256 * KIB  # per container
+KEPT_FILE_BYTES = 1 * GIB  # artifacts and output folder of one attempt
+KEPT_FILES = 10_000

@@ -1,0 +1,1 @@
+"""From notebooks.yaml and the flags to a frozen plan."""

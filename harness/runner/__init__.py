@@ -1,0 +1,1 @@
+"""One run: joins the plan, the scheduler, the workers, the cluster and the reporters."""

@@ -1,0 +1,134 @@
+"""What the scheduler is told, and what it orders."""
+
+from dataclasses import dataclass
+
+from harness.capacity import Amounts, ClusterCapacity, Resources
+from harness.events import Status
+
+
+@dataclass(frozen=True)
+class Task:
+    """A notebook as the scheduler sees it, with sizes stated, measured or assumed."""
+
+    name: str
+    kernel: Resources
+    uses_cluster: bool = False
+    pods: tuple[Amounts, ...] | None = None  # None: of unknown size
+    depends_on: tuple[str, ...] = ()
+    locks: tuple[str, ...] = ()
+    retries: int = 0
+    seconds: float | None = None  # as last measured
+    kernel_is_measured: bool = False  # a measured size is shrunk to fit, and never causes a skip
+    pods_are_measured: bool = False
+
+
+@dataclass(frozen=True)
+class MachinesOffered:
+    """`shared`: others use these machines too, so Ray's queue decides when there is room."""
+
+    machines: tuple[Resources, ...]
+    shared: bool = False
+
+
+@dataclass(frozen=True)
+class ClusterObserved:
+    capacity: ClusterCapacity
+
+
+@dataclass(frozen=True)
+class ClusterLost:
+    """Ends every waiting notebook that uses the cluster: SKIPPED (it cannot exist here) or ERROR."""
+
+    status: Status
+    reason: str
+
+
+@dataclass(frozen=True)
+class NotebookRefused:
+    """It is not to be started: it has `skip`, lacks a secret, or cannot be read."""
+
+    name: str
+    status: Status
+    reason: str
+    unrunnable: bool = False
+
+
+@dataclass(frozen=True)
+class AttemptPlaced:
+    """Ray has given the attempt its place."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class AttemptEnded:
+    """SKIPPED means that it can never run here. Its pods keep their promise until PodsGone."""
+
+    name: str
+    status: Status
+    reason: str = ""
+    lost: bool = False
+
+
+@dataclass(frozen=True)
+class PodsGone:
+    """Comes once for every started attempt that uses the cluster, before or after its end."""
+
+    name: str
+    attempt: int
+
+
+@dataclass(frozen=True)
+class RunCancelled:
+    reason: str
+
+
+@dataclass(frozen=True)
+class TimePassed:
+    pass
+
+
+Input = (
+    MachinesOffered
+    | ClusterObserved
+    | ClusterLost
+    | NotebookRefused
+    | AttemptPlaced
+    | AttemptEnded
+    | PodsGone
+    | RunCancelled
+    | TimePassed
+)
+
+
+@dataclass(frozen=True)
+class StartAttempt:
+    name: str
+    attempt: int  # from 1
+    kernel: Resources
+    pods: Resources  # all of them together
+
+
+@dataclass(frozen=True)
+class StopAttempt:
+    """An AttemptEnded still follows."""
+
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class AnnounceWait:
+    name: str
+    reason: str  # completes "waiting for ..."; ordered only when it changes
+
+
+@dataclass(frozen=True)
+class FinishNotebook:
+    name: str
+    status: Status
+    reason: str = ""
+    unrunnable: bool = False
+
+
+Command = StartAttempt | StopAttempt | AnnounceWait | FinishNotebook
