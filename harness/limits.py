@@ -6,6 +6,7 @@ GIB = 1024 * MIB
 
 REGISTRY_BYTES = 4 * MIB
 REGISTRY_NODES = 500_000  # YAML nodes, with aliases expanded
+REGISTRY_DEPTH = 50  # of nested lists and mappings
 RUNS = 10_000  # after matrix expansion
 NOTEBOOK_BYTES = 256 * MIB
 STREAM_CHARACTERS = 1 * MIB  # printed by one cell; its head and tail are kept
