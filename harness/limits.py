@@ -17,3 +17,4 @@ LOG_CHARACTERS = 4 * MIB
 POD_LOG_BYTES = 256 * KIB  # per container
 KEPT_FILE_BYTES = 1 * GIB  # artifacts and output folder of one attempt
 KEPT_FILES = 10_000
+SUMMARY_BYTES = 1000 * KIB  # of summary.md; GitHub takes 1 MiB from a step

@@ -1,0 +1,91 @@
+"""One stream of events feeds the log, the results and every reporter."""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from harness.event_log import EVENT_LOG
+from harness.events import Event, PassingEvent, RunFinished, RunStarted
+from harness.report.console import Console
+from harness.report.github import GitHubReporter
+from harness.report.junit import JUNIT_FILE, write_junit
+from harness.report.log_writer import LogWriter
+from harness.report.reporter import Reporter
+from harness.report.results_json import RESULTS_FILE, write_results
+from harness.report.shielded import Shield
+from harness.report.summary import SUMMARY_FILE, write_summary
+from harness.report.terminal import TerminalReporter
+from harness.results import Results, advance
+
+WRITERS = {RESULTS_FILE: write_results, JUNIT_FILE: write_junit, SUMMARY_FILE: write_summary}
+
+
+class Reporters:
+    """Called from one thread. `results` exists once RunStarted has been published."""
+
+    results: Results
+
+    def __init__(
+        self, output: Path, root: Path, *, verbose: bool, quiet: bool, terminal: bool = True
+    ) -> None:
+        self._output = output
+        self._shield = Shield(output)
+        self._log = LogWriter(output)
+        self._files: dict[str, Reporter] = {}
+        self._screens: dict[str, Reporter] = {}
+        with self._shield.around("index.html"):
+            from harness.report.html.index import IndexReporter
+
+            self._files["index.html"] = IndexReporter(output)
+        if terminal:
+            console = Console(sys.stdout)
+            self._screens["the terminal output"] = TerminalReporter(
+                console, output, verbose=verbose, quiet=quiet
+            )
+            if os.environ.get("GITHUB_ACTIONS") == "true":
+                self._screens["the output for GitHub"] = GitHubReporter(
+                    console, output, root, fold_logs=not (verbose or quiet)
+                )
+
+    @property
+    def failure(self) -> str:
+        """Names the file and the cause, once the event log or a report file could not be written."""
+        return self._shield.failure
+
+    def publish(self, event: Event) -> None:
+        self._record(event)
+        if isinstance(event, RunFinished) and self.failure and not event.error:
+            # The last writes failed, so whatever can still be written must not say that all went well.
+            event = replace(event, error=self.failure)
+            self._record(event)
+        for name, reporter in self._screens.items():
+            with self._shield.around(name, writes_report=False):
+                reporter.handle(event, self.results)
+
+    def tick(self) -> None:
+        if hasattr(self, "results"):
+            for name, reporter in (self._files | self._screens).items():
+                with self._shield.around(name, writes_report=name in self._files):
+                    reporter.tick(self.results)
+
+    def close(self) -> None:
+        for name, reporter in (self._files | self._screens).items():
+            with self._shield.around(name, writes_report=name in self._files):
+                reporter.close()
+
+    def _record(self, event: Event) -> None:
+        if not isinstance(event, PassingEvent):
+            with self._shield.around(EVENT_LOG):
+                self._log.append(event)
+        if isinstance(event, RunStarted):
+            self.results = Results(event)
+        else:
+            advance(self.results, event)
+        if isinstance(event, RunFinished):
+            for name, write in WRITERS.items():
+                with self._shield.around(name):
+                    write(self._output, [self.results])
+        for name, reporter in self._files.items():
+            with self._shield.around(name):
+                reporter.handle(event, self.results)

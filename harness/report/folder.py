@@ -1,0 +1,75 @@
+"""The output folder: one writer at a time, and the user's files in it stay."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from harness.errors import InfrastructureError, UsageError
+from harness.report.ownership import in_the_way, report_files
+
+_ELSEWHERE = "Choose another folder with --output."
+
+
+@contextmanager
+def claim_output(output: Path, *, clear: bool = True, folders: Iterable[str] = ()) -> Iterator[None]:
+    """Create and lock the folder, and with `clear` remove the last report from it.
+
+    `folders` are those of the notebooks to come. Where the report would overwrite a file of the
+    user's, this refuses before it removes anything.
+    """
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+        # The lock is on the folder itself: it leaves no file behind, and ends with the process.
+        descriptor = os.open(output, os.O_RDONLY | os.O_DIRECTORY)
+    except (FileExistsError, NotADirectoryError):
+        raise UsageError(f"{output} is not a folder. {_ELSEWHERE}") from None
+    except OSError as error:
+        raise InfrastructureError(f"{output}: {error.strerror}. {_ELSEWHERE}") from None
+    try:
+        _lock(descriptor, output)
+        _make_way(output, folders, clear=clear)
+        yield
+    finally:
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # a forked child may hold a copy
+        os.close(descriptor)
+
+
+def _lock(descriptor: int, output: Path) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise UsageError(
+            f"{output}: another run is writing there. Wait for it, or choose another folder with --output."
+        ) from None
+    except OSError:
+        pass  # some network file systems lock no folders, and are still good places for a report
+
+
+def _make_way(output: Path, folders: Iterable[str], *, clear: bool) -> None:
+    try:
+        ours = report_files(output)
+        if theirs := in_the_way(output, ours, folders):
+            raise UsageError(
+                f"{theirs} is not part of a report, and the new one would overwrite it."
+                " Move it, or choose another folder with --output."
+            )
+        if clear:
+            for path in ours:
+                _remove(path, output)
+    except OSError as error:
+        raise InfrastructureError(f"{error.filename or output}: {error.strerror}. {_ELSEWHERE}") from None
+
+
+def _remove(path: Path, output: Path) -> None:
+    """With the folders that this leaves empty."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+    with suppress(OSError):
+        for parent in path.relative_to(output).parents[:-1]:
+            (output / parent).rmdir()

@@ -1,0 +1,94 @@
+"""Which files in an output folder are a report's, and which are the user's.
+
+The folder may be a project's own (`-o .`), with its own `notebooks/` and `assets/`. So a file is ours
+only if a report's record is there and the file has a name that we write.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from harness.event_log import EVENT_LOG
+from harness.report.junit import JUNIT_FILE
+from harness.report.results_json import GENERATOR, RESULTS_FILE
+from harness.report.summary import SUMMARY_FILE
+
+# The records come last, so that a removal that is broken off can be taken up again.
+_TOP_FILES = ("index.html", JUNIT_FILE, SUMMARY_FILE, RESULTS_FILE, EVENT_LOG)
+_FOLDERS = ("assets", "cluster", "notebooks", "runs")
+_IN_NOTEBOOK_FOLDER = re.compile(r"index\.html|attempt-\d+")
+_PARTIAL = re.compile(r"\.[0-9a-f]{8}\.partial")  # what a kill leaves of `write_whole`
+_ASSETS = Path(__file__).parent / "html" / "assets"
+
+
+def report_files(output: Path) -> list[Path]:
+    """The files and whole folders of the report that is there, in an order that is safe to remove them in."""
+    named = _named_in_log(output)
+    if named is None and not _has_our_results(output):
+        return []
+    folders, cluster_logs = named or ([], [])
+    ours = [*cluster_logs, *_asset_files(output), *_matching(output, _PARTIAL)]
+    for folder in folders:
+        ours += [*_matching(folder, _IN_NOTEBOOK_FOLDER), *_matching(folder, _PARTIAL)]
+    for merged_run in _matching(output / "runs", re.compile(".+")):
+        if not merged_run.is_symlink():
+            ours += report_files(merged_run)
+    return [path for path in (*ours, *(output / name for name in _TOP_FILES)) if os.path.lexists(path)]
+
+
+def in_the_way(output: Path, ours: Iterable[Path], folders: Iterable[str]) -> Path | None:
+    """A file of the user's that a report with these notebook folders would overwrite."""
+    parents = [output / name for name in (*_FOLDERS, *folders)]
+    written = [*(output / name for name in _TOP_FILES), *_asset_files(output)]
+    written += [parent for parent in parents if not parent.is_dir()]
+    for folder in parents[len(_FOLDERS) :]:
+        written += _matching(folder, _IN_NOTEBOOK_FOLDER)
+    known = set(ours)
+    return next((path for path in written if path not in known and os.path.lexists(path)), None)
+
+
+def _asset_files(output: Path) -> list[Path]:
+    return [output / "assets" / asset.name for asset in _matching(_ASSETS, re.compile(".+"))]
+
+
+def _matching(folder: Path, pattern: re.Pattern[str]) -> list[Path]:
+    return [path for path in folder.iterdir() if pattern.fullmatch(path.name)] if folder.is_dir() else []
+
+
+def _named_in_log(output: Path) -> tuple[list[Path], list[Path]] | None:
+    """The notebook folders and cluster logs, from a log of any version. None if it is not ours."""
+    try:
+        with (output / EVENT_LOG).open("rb") as log:
+            first = log.readline()
+            if not b'{"event": "RunStarted"'.startswith(first[:22]):  # a kill or a full disk may have cut it
+                return None
+            failures = [_parsed(line) for line in log if line.startswith(b'{"event": "ClusterFailed"')]
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        return None
+    folders = (notebook.get("folder") for notebook in _parsed(first).get("notebooks", []))
+    logs = (path for failure in failures for path in failure.get("logs", []))
+    return list(_below(output, "notebooks", folders)), list(_below(output, "cluster", logs))
+
+
+def _below(output: Path, top: str, names: Iterable[object]) -> Iterator[Path]:
+    """An edited log must not lead the removal elsewhere."""
+    for name in names:
+        parts = Path(str(name)).parts
+        if len(parts) > 1 and parts[0] == top and ".." not in parts:
+            yield output.joinpath(*parts)
+
+
+def _has_our_results(output: Path) -> bool:
+    path = output / RESULTS_FILE
+    return path.is_file() and _parsed(path.read_bytes()).get("generator") == GENERATOR
+
+
+def _parsed(data: bytes) -> dict[str, Any]:
+    try:
+        value = json.loads(data)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}
