@@ -13,7 +13,7 @@ _FILE = "last-run.json"
 
 
 def remember_statuses(state_folder: Path, statuses: Mapping[str, Status]) -> None:
-    """Notebooks that this run left out keep their earlier status. A folder that can't be written is no error."""
+    """Notebooks that this run left out keep their earlier status. A read-only folder is no error."""
     merged = {**(recall_statuses(state_folder) or {}), **statuses}
     content = json.dumps({"version": LAST_RUN_VERSION, "statuses": merged}, indent=1)
     with contextlib.suppress(OSError):

@@ -1,0 +1,31 @@
+"""nbharness list"""
+
+import json
+from typing import Any
+
+import click
+
+from harness.cli.flags import selection_flags
+
+NOTHING_SELECTED = 4
+
+
+@click.command("list")
+@selection_flags
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON list of objects.")
+def command(as_json: bool, **flags: Any) -> None:
+    """Show the selection and its resources."""
+    from harness.registry.listing import as_object, as_table
+    from harness.registry.planning import load_plan
+    from harness.request import read_options
+
+    plan = load_plan(read_options(**flags))
+    for warning in plan.warnings:
+        click.echo(f"Warning: {warning}.", err=True)
+    if as_json:
+        click.echo(json.dumps([as_object(notebook) for notebook in plan.notebooks], indent=2))
+    elif plan.notebooks:
+        click.echo(as_table(plan.notebooks))
+    if not plan.notebooks:
+        click.echo("Nothing is selected.", err=True)
+        raise click.exceptions.Exit(0 if plan.may_be_empty else NOTHING_SELECTED)

@@ -1,0 +1,13 @@
+"""nbharness schema"""
+
+import json
+
+import click
+
+
+@click.command("schema")
+def command() -> None:
+    """Print the registry's JSON Schema, for editors."""
+    from harness.registry.schema import json_schema
+
+    click.echo(json.dumps(json_schema(), indent=2))

@@ -1,0 +1,85 @@
+"""Resolves depends_on, finds its cycles, and follows it in either direction."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from harness.registry.entries import Target
+from harness.registry.mistakes import Mistakes
+from harness.registry.names import Names
+from harness.registry.paths import Tree
+from harness.registry.runs import Run
+
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
+
+
+def link_dependencies(runs: list[Run], tree: Tree, mistakes: Mistakes) -> None:
+    names = Names(runs)
+    targets = {run.target.name: run.target for run in runs}
+    needed = {name: _resolve(target, names, tree, mistakes) for name, target in targets.items()}
+    shared = {name: tuple(lines) for name, lines in needed.items()}
+    for run in runs:
+        run.depends_on = shared[run.target.name]
+    edges = {name: {run.target.name: line for run, line in lines.items()} for name, lines in needed.items()}
+    _report_cycles(edges, mistakes)
+
+
+def with_dependencies(runs: Iterable[Run], among: Sequence[Run]) -> list[Run]:
+    """Return them and all that they need, in the order of `among`."""
+    needed = reachable(runs, {run: run.depends_on for run in among})
+    return [run for run in among if run in needed]
+
+
+def dependants_of(runs: Sequence[Run]) -> dict[Run, list[Run]]:
+    dependants: defaultdict[Run, list[Run]] = defaultdict(list)
+    for run in runs:
+        for needed in run.depends_on:
+            dependants[needed].append(run)
+    return dependants
+
+
+def reachable(start: Iterable[Run], edges: Mapping[Run, Sequence[Run]]) -> set[Run]:
+    found = set(start)
+    pending = list(found)
+    while pending:
+        new = set(edges.get(pending.pop(), ())) - found
+        found |= new
+        pending += new
+    return found
+
+
+def _resolve(target: Target, names: Names, tree: Tree, mistakes: Mistakes) -> dict[Run, int]:
+    """Return the runs that it needs, each with the line that says so."""
+    needed: dict[Run, int] = {}
+    for written in target.settings.get("depends_on", ()):
+        whole = names.named(written.text) or names.of_file(written.text)
+        words = [written.text] if whole else _COMMA_OUTSIDE_BRACKETS.split(written.text)
+        for word in filter(None, map(str.strip, words)):
+            try:
+                needed |= dict.fromkeys(names.find(word, tree.locate(word)), written.line)
+            except ValueError as error:
+                mistakes.add(written.line, f"depends_on: {error}")
+    if target.depends_as_one_of_many:
+        return {run: line for run, line in needed.items() if run.target is not target}
+    return needed
+
+
+def _report_cycles(edges: dict[str, dict[str, int]], mistakes: Mistakes) -> None:
+    """Not `graphlib`, which stops at the first. No recursion: a chain may be thousands long."""
+    seen: set[str] = set()
+    for start in edges:
+        trail = {} if start in seen else {start: iter(edges[start])}
+        while trail:
+            current = next(reversed(trail))
+            seen.add(current)
+            following = next(trail[current], None)
+            if following is None:
+                del trail[current]
+            elif following in trail:
+                names = list(trail)
+                cycle = " -> ".join([*names[names.index(following) :], following])
+                mistakes.add(
+                    edges[current][following], f"depends_on has a cycle: {cycle}. Remove one of these"
+                )
+            elif following not in seen:
+                trail[following] = iter(edges[following])

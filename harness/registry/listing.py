@@ -1,0 +1,86 @@
+"""The plan's notebooks as `nbharness list` shows them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from harness.plan import FromEnv, Notebook, Workload
+from harness.registry.mistakes import some_of
+from harness.units import counted, format_bytes, format_duration
+
+_FIELDS = (
+    "name",
+    "path",
+    "tags",
+    "timeout",
+    "cpus",
+    "memory",
+    "gpus",
+    "depends_on",
+    "locks",
+    "retries",
+    "skip",
+)
+_WORKLOAD_FIELDS = ("pods", "cpus", "memory", "gpus", "resources", "must_complete")
+
+
+def as_object(notebook: Notebook) -> dict[str, Any]:
+    """Amounts are numbers: seconds, CPUs and bytes. One that is not stated is null."""
+    workload = notebook.workload
+    return {
+        **{key: getattr(notebook, key) for key in _FIELDS},
+        "parameters": _strict_json(notebook.parameters),
+        "workload": {key: getattr(workload, key) for key in _WORKLOAD_FIELDS} if workload else None,
+    }
+
+
+def as_table(notebooks: Sequence[Notebook]) -> str:
+    """Columns that would be empty are left out."""
+    columns = {
+        "NAME": [notebook.name for notebook in notebooks],
+        "TAGS": [", ".join(notebook.tags) for notebook in notebooks],
+        "KERNEL": [_amounts(notebook.cpus, notebook.memory, notebook.gpus) for notebook in notebooks],
+        "WORKLOAD": [_pods(notebook.workload) if notebook.workload else "" for notebook in notebooks],
+        "TIMEOUT": [format_duration(notebook.timeout) for notebook in notebooks],
+        "NOTES": [_notes(notebook) for notebook in notebooks],
+    }
+    filled = [[title, *cells] for title, cells in columns.items() if any(cells)]
+    widths = [max(map(len, column)) for column in filled]
+    rows = zip(*filled, strict=True)
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _strict_json(value: Any) -> Any:
+    if isinstance(value, FromEnv):
+        return {"from_env": value.variable}
+    if isinstance(value, Mapping):
+        return {key: _strict_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_strict_json(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _amounts(cpus: float | None, memory: float | None, gpus: float | None, *others: str) -> str:
+    stated = [
+        counted(cpus, "CPU") if cpus is not None else "",
+        format_bytes(memory) if memory else "",
+        counted(gpus, "GPU") if gpus else "",
+    ]
+    return ", ".join(filter(None, [*stated, *others]))
+
+
+def _pods(workload: Workload) -> str:
+    others = [f"{amount:g} {name}" for name, amount in workload.resources.items()]
+    each = _amounts(workload.cpus, workload.memory, workload.gpus, *others)
+    if not each and workload.pods is None:
+        return "yes"
+    return counted(workload.pods or 1, "pod") + (f" of {each}" if each else "")
+
+
+def _notes(notebook: Notebook) -> str:
+    notes = [
+        f"skip: {' '.join(notebook.skip.split())}" if notebook.skip else "",
+        f"after {some_of(list(notebook.depends_on), 3)}" if notebook.depends_on else "",
+        f"locks {', '.join(notebook.locks)}" if notebook.locks else "",
+    ]
+    return "; ".join(filter(None, notes))

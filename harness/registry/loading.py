@@ -1,0 +1,90 @@
+"""Finds notebooks.yaml and reads it through the schema. Nothing here looks at a notebook."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harness import limits
+from harness.errors import UsageError
+from harness.notebook_file import UndecodableText, decode_text
+from harness.registry.mistakes import Mistakes
+from harness.registry.schema import ANCHOR_KEY, REGISTRY
+from harness.registry.shapes import Place
+from harness.registry.yaml_reader import Pairs, is_null, read_yaml
+from harness.units import format_bytes
+
+REGISTRY_NAMES = ("notebooks.yaml", "notebooks.yml")
+Settings = dict[str, Any]  # by key, as schema.py reads them; a key that is wrong or empty is left out
+
+
+@dataclass(frozen=True)
+class Registry:
+    defaults: Settings = field(default_factory=dict)
+    cluster: Settings = field(default_factory=dict)
+    entries: list[Settings] = field(default_factory=list)
+
+
+def registry_in(folder: Path) -> Path | None:
+    return next((folder / name for name in REGISTRY_NAMES if os.path.lexists(folder / name)), None)
+
+
+def find_registry(named: Path | None) -> Path | None:
+    """Return the absolute path of the one named, or else of the nearest one here or above."""
+    if named is None:
+        here = Path.cwd()
+        return next(filter(None, map(registry_in, (here, *here.parents))), None)
+    path = Path(os.path.realpath(named.parent), named.name)
+    if os.path.isdir(path):
+        folder = Path(os.path.realpath(path))
+        return registry_in(folder) or folder / REGISTRY_NAMES[0]
+    return path
+
+
+def read_registry(path: Path, mistakes: Mistakes) -> Registry:
+    """Raise UsageError only if the file is too broken to look for further mistakes."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.REGISTRY_BYTES + 1)
+    except OSError as error:
+        raise UsageError(
+            f"{mistakes.file}: {error.strerror}. Name a registry with -f, or write one with `nbharness init`."
+        ) from None
+    if (registry := parse_registry(data, mistakes)) is None:
+        raise mistakes.as_error()
+    return registry
+
+
+def parse_registry(data: bytes, mistakes: Mistakes) -> Registry | None:
+    if len(data) > limits.REGISTRY_BYTES:
+        limit = format_bytes(limits.REGISTRY_BYTES)
+        mistakes.add(1, f"The registry is larger than {limit}, the limit. Use globs and defaults")
+        return None
+    try:
+        root = read_yaml(decode_text(data), mistakes)
+    except UndecodableText as error:
+        mistakes.add(error.line, f"The registry can't be read: {error}")
+        return None
+    if root is None:
+        return None
+    if not isinstance(root, Pairs) or "notebooks" not in root.values or is_null(root.values["notebooks"]):
+        mistakes.add(
+            root.line, 'The registry lists no notebooks. The least that works is "notebooks: [a.ipynb]"'
+        )
+    if not isinstance(root, Pairs):
+        return None
+    root.values = {key: node for key, node in root.values.items() if not re.match(ANCHOR_KEY, key)}
+    read = REGISTRY.read(root, Place(mistakes))
+    assert isinstance(read, dict)
+    registry = Registry(read.get("defaults", {}), read.get("cluster", {}), read.get("notebooks", []))
+    _check_alternatives(registry, mistakes)
+    return registry
+
+
+def _check_alternatives(registry: Registry, mistakes: Mistakes) -> None:
+    for settings in (registry.defaults, *registry.entries):
+        if "python" in settings and "kernel" in settings:
+            mistakes.add(settings["kernel"].line, "python and kernel both choose the interpreter. Keep one")
+    if "context" in registry.cluster and registry.cluster.get("kind", False) is not False:
+        mistakes.add(registry.cluster["context"].line, "cluster has both kind and context. Keep one")

@@ -1,0 +1,46 @@
+"""Finds the runs that a word stands for, in depends_on and on the command line."""
+
+import posixpath
+from collections import defaultdict
+
+from harness.errors import did_you_mean
+from harness.registry.mistakes import some_of
+from harness.registry.paths import composed, without_extension
+from harness.registry.runs import Run
+
+
+class Names:
+    def __init__(self, runs: list[Run]) -> None:
+        self._by_name: defaultdict[str, list[Run]] = defaultdict(list)
+        self._by_path: defaultdict[str, list[Run]] = defaultdict(list)  # without the extension
+        self._by_stem: defaultdict[str, list[Run]] = defaultdict(list)
+        for run in runs:
+            for name in {run.name, run.target.name, *run.aliases}:
+                self._by_name[composed(name)].append(run)
+            path = composed(without_extension(run.target.path))
+            self._by_path[path].append(run)
+            stem = posixpath.basename(path)
+            for short in {stem, stem + run.name.removeprefix(run.target.name)}:
+                self._by_stem[short].append(run)
+
+    def named(self, word: str) -> list[Run]:
+        """By the name of a run, or of a whole matrix."""
+        return self._by_name.get(composed(word), [])
+
+    def of_file(self, path: str) -> list[Run]:
+        return self._by_path.get(composed(without_extension(path)), [])
+
+    def find(self, word: str, path: str) -> list[Run]:
+        """By name, else by the word as a path, else by a unique stem. Raise ValueError with advice."""
+        if runs := self.named(word) or self.of_file(path):
+            return runs
+        runs = self._by_stem.get(composed(without_extension(word)), [])
+        if len({run.target.path for run in runs}) > 1:
+            names = list(dict.fromkeys(run.target.name for run in runs))
+            raise ValueError(f'"{word}" could be any of {some_of(names)}. Give the full name')
+        if not runs:
+            advice = did_you_mean(without_extension(word), [*self._by_name, *self._by_stem])
+            raise ValueError(
+                f'no notebook is named "{word}".{advice or " `nbharness list` shows the names."}'
+            )
+        return runs

@@ -1,0 +1,89 @@
+"""From notebooks.yaml and the flags to the frozen plan."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.options import Options
+from harness.plan import Notebook, Plan
+from harness.registry.catalogue import Catalogue, load_catalogue
+from harness.registry.changes import changed_runs
+from harness.registry.cluster_spec import settle_cluster
+from harness.registry.dependencies import with_dependencies
+from harness.registry.last_run import recall_statuses
+from harness.registry.parameters import check_overrides, check_own_parameters
+from harness.registry.runs import Run
+from harness.registry.selection import select
+from harness.registry.settling import Settler, interpreter
+from harness.registry.shards import read_durations, take_shard
+
+
+def load_plan(options: Options) -> Plan:
+    """Raise one UsageError with every mistake, also those in entries that are not selected."""
+    catalogue = load_catalogue(options)
+    plan = make_plan(catalogue, options)
+    catalogue.mistakes.raise_any()
+    return plan
+
+
+def make_plan(catalogue: Catalogue, options: Options) -> Plan:
+    """Mistakes are added to the catalogue's; the plan is sound only if there are none."""
+    tree, sources, mistakes = catalogue.tree, catalogue.sources, catalogue.mistakes
+    for target in catalogue.targets:
+        check_own_parameters(target, sources, mistakes)
+    if options.python and not shutil.which(interpreter(options.python, Path.cwd())):
+        mistakes.add(None, f'--python: "{options.python}" is not a program. Give the path of an interpreter')
+    chosen = select(catalogue, options)
+    needed = with_dependencies(chosen, catalogue.runs)
+    check_overrides(options.parameter, needed, sources, mistakes)
+    notebooks = _settle_all(catalogue, set(needed), options)
+    cluster = settle_cluster(catalogue.registry.cluster, options, tree, mistakes)
+    plan = Plan(tree.root, catalogue.file, (), cluster)
+
+    warnings = []
+    if options.kubernetes_version and not cluster.kind:
+        warnings.append("--kubernetes-version is for Kind, and this run uses an existing cluster")
+    runs = _share(chosen, catalogue, notebooks, options)
+    if options.last_failed:  # after sharding, as each machine remembers its own runs
+        statuses = recall_statuses(plan.state_folder)
+        if statuses is None:
+            warnings.append("--last-failed found no record of an earlier run, so it leaves nothing out")
+        else:
+            failed = {name for name, status in statuses.items() if not status.is_pass}
+            again = {run for run in runs if run.name in failed and not notebooks[run].skip}
+            runs = with_dependencies(again, catalogue.runs)
+    return replace(
+        plan,
+        notebooks=tuple(notebooks[run] for run in runs),
+        may_be_empty=bool(chosen) and not runs,
+        warnings=tuple(warnings),
+    )
+
+
+def _settle_all(catalogue: Catalogue, selected: set[Run], options: Options) -> dict[Run, Notebook]:
+    """The others are settled too, for their mistakes, but the flags are not meant for them."""
+    settler = Settler(catalogue.tree, catalogue.sources, catalogue.mistakes)
+    no_flags = Options()
+    return {
+        run: settler.settle(run, options if run in selected else no_flags, catalogue.tags_of(run))
+        for run in catalogue.runs
+    }
+
+
+def _share(
+    chosen: list[Run], catalogue: Catalogue, notebooks: dict[Run, Notebook], options: Options
+) -> list[Run]:
+    """Return what --changed-since and --shard leave of the chosen runs, with their dependencies."""
+    wanted = set(chosen)
+    if options.changed_since is not None:
+        try:
+            wanted &= changed_runs(catalogue, notebooks, options.changed_since, options.parameter)
+        except UsageError as error:
+            catalogue.mistakes.add(None, str(error))
+    runs = with_dependencies(wanted, catalogue.runs)
+    if not options.shard:
+        return runs
+    durations = read_durations(options.durations, catalogue.mistakes) if options.durations else {}
+    shard = take_shard(runs, options.shard, durations)
+    return [run for run in runs if run in shard]
