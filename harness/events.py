@@ -63,6 +63,7 @@ class Attempt:
     failure: CellFailure | None = None
     warnings: list[str] = field(default_factory=list)
     cpu_seconds: float = 0
+    cpu_wait_seconds: float | None = None  # runnable but not running; None where the system doesn't say
     peak_memory: int = 0
     pod_requests: list[dict[str, float]] | None = None  # the pods that lived together at the peak
     notebook: str | None = None  # the executed notebook

@@ -1,6 +1,6 @@
 """What the scheduler is told, and what it orders."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness.capacity import Amounts, ClusterCapacity, Resources
 from harness.events import Status
@@ -20,6 +20,7 @@ class Task:
     seconds: float | None = None  # as last measured
     kernel_is_measured: bool = False  # a measured size is shrunk to fit, and never causes a skip
     pods_are_measured: bool = False
+    stated_kernel: Resources = field(default_factory=Resources)  # the part of a measured one that stays
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,95 @@
+"""Which kernels fit on the machines, counted as Ray counts them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.capacity import AttemptKey, Resources
+from harness.scheduling.amounts import amounts_of, exceeds, lacking, phrase, phrases, total
+from harness.scheduling.messages import Task
+
+
+def holds(machine: Resources, kernel: Resources) -> bool:
+    return lacking(amounts_of(kernel), amounts_of(machine)) is None
+
+
+def fitted_kernel(task: Task, machines: Sequence[Resources]) -> Resources | None:
+    """Return its kernel, with measured sizes shrunk as far as needed; None if no machine can hold it."""
+    kernel = task.kernel
+    if any(holds(machine, kernel) for machine in machines):
+        return kernel
+    shrunk = [
+        Resources(min(kernel.cpus, machine.cpus), min(kernel.memory, machine.memory), kernel.gpus)
+        for machine in machines
+        if holds(machine, _least_kernel(task))
+    ]
+    return max(shrunk, key=lambda size: (size.memory, size.cpus), default=None)
+
+
+def kernel_shortfall(task: Task, machines: Sequence[Resources]) -> str:
+    """Say why no machine can hold its kernel, with need and capacity."""
+    need = amounts_of(_least_kernel(task))
+    largest = {name: max((getattr(machine, name) for machine in machines), default=0) for name in need}
+    name = lacking(need, largest)
+    if name is None:
+        return f"its kernel needs {phrases(need)}, but no one machine has all of that"
+    owner = "the machine" if len(machines) == 1 else "the largest machine"
+    return f"its kernel needs {phrase(name, need[name])}, but {owner} has {phrase(name, largest[name])}"
+
+
+def _least_kernel(task: Task) -> Resources:
+    if not task.kernel_is_measured:
+        return task.kernel
+    return Resources(task.stated_kernel.cpus, task.stated_kernel.memory, task.kernel.gpus)
+
+
+class _Machine:
+    def __init__(self, size: Resources) -> None:
+        self.cpus, self.memory = size.cpus, size.memory
+        self.cards = [1.0] * int(size.gpus)
+
+    def seat(self, kernel: Resources) -> "_Seat | None":
+        if exceeds(kernel.cpus, self.cpus) or exceeds(kernel.memory, self.memory):
+            return None
+        # A fraction goes to the fullest card that holds it, as in Ray.
+        share, count = min(kernel.gpus, 1), math.ceil(kernel.gpus)
+        cards = sorted((free, index) for index, free in enumerate(self.cards) if not exceeds(share, free))
+        return _Seat(self, kernel, [index for _, index in cards[:count]]) if len(cards) >= count else None
+
+
+@dataclass
+class _Seat:
+    machine: _Machine
+    kernel: Resources
+    cards: list[int]
+
+    def book(self, times: int) -> None:
+        self.machine.cpus -= self.kernel.cpus * times
+        self.machine.memory -= self.kernel.memory * times
+        for index in self.cards:
+            self.machine.cards[index] -= min(self.kernel.gpus, 1) * times
+
+
+class Machines:
+    """Machines that only this run uses."""
+
+    def __init__(self, sizes: Sequence[Resources]) -> None:
+        self.total = total(map(amounts_of, sizes))
+        self._machines = [_Machine(size) for size in sizes]
+        self._seats: dict[AttemptKey, _Seat] = {}
+
+    def has_room(self, kernel: Resources) -> bool:
+        return self._seat(kernel) is not None
+
+    def take(self, key: AttemptKey, kernel: Resources) -> None:
+        """An attempt whose machine has just left finds no seat, and needs none."""
+        if seat := self._seat(kernel):
+            self._seats[key] = seat
+            seat.book(1)
+
+    def release(self, key: AttemptKey) -> None:
+        if seat := self._seats.pop(key, None):
+            seat.book(-1)
+
+    def _seat(self, kernel: Resources) -> _Seat | None:
+        return next((seat for machine in self._machines if (seat := machine.seat(kernel))), None)

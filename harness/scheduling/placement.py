@@ -1,0 +1,96 @@
+"""Whether pods fit on nodes: in some arrangement, or in whichever one Kubernetes picks."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from harness.capacity import Amounts
+from harness.scheduling.amounts import add, lacking
+
+_USUAL = ("cpus", "memory", "pods")
+
+
+def as_pod(requests: Amounts) -> dict[str, float]:
+    """Return what a pod takes: the scarce resources first, and one of its node's places for pods."""
+    names = sorted(requests, key=lambda name: (name in _USUAL, name))
+    return {name: requests[name] for name in names if requests[name] > 0} | {"pods": 1}
+
+
+@dataclass
+class Node:
+    name: str
+    free: dict[str, float]
+    gpu_pods_only: bool = False
+
+    def tolerates(self, pod: Amounts) -> bool:
+        return not self.gpu_pods_only or any(name == "gpus" or "gpu" in name.lower() for name in pod)
+
+    def accepts(self, pod: Amounts) -> bool:
+        return self.tolerates(pod) and lacking(pod, self.free) is None
+
+
+def copies(nodes: Iterable[Node]) -> list[Node]:
+    return [Node(node.name, dict(node.free), node.gpu_pods_only) for node in nodes]
+
+
+def place(pod: Amounts, nodes: Sequence[Node]) -> bool:
+    """Book the pod on the first node that accepts it, if any."""
+    node = next((node for node in nodes if node.accepts(pod)), None)
+    if node:
+        add(node.free, pod, -1)
+    return node is not None
+
+
+def largest_first(pods: Iterable[Amounts]) -> list[Amounts]:
+    return sorted(pods, key=lambda pod: [-pod.get(name, 0) for name in ("gpus", "cpus", "memory")])
+
+
+def can_be_packed(pods: Sequence[Amounts], nodes: Sequence[Node]) -> bool:
+    """First fit, largest first, which is exact for pods of one size."""
+    nodes = copies(nodes)
+    return all(place(pod, nodes) for pod in largest_first(pods))
+
+
+def fit_however_placed(pods: Sequence[Amounts], nodes: Sequence[Node]) -> bool:
+    """True only if no order of arrival and no choice of nodes leaves one of the pods without a node.
+
+    Exact for pods of one size. For mixed sizes it may say no where a search would say yes.
+    """
+    one_of_each_size = {frozenset(pod.items()): index for index, pod in enumerate(pods)}
+    return not any(
+        _may_be_shut_out(pods[index], [*pods[:index], *pods[index + 1 :]], nodes)
+        for index in one_of_each_size.values()
+    )
+
+
+def _may_be_shut_out(pod: Amounts, rivals: Sequence[Amounts], nodes: Sequence[Node]) -> bool:
+    """To shut the pod out, its rivals must close every node to it, each by using up some resource."""
+    open_nodes = [node for node in nodes if node.accepts(pod)]
+    fewest_to_close = [math.inf] * len(open_nodes)
+    most_closed = 0
+    contested = []
+    for name, amount in pod.items():
+        sizes = sorted((_milli(rival[name]) for rival in rivals if rival.get(name)), reverse=True)
+        sums, step = list(accumulate(sizes)), math.gcd(*sizes) or 1
+        rivals_needed, amounts_needed = [], []
+        for index, node in enumerate(open_nodes):
+            slack = node.free[name] - amount
+            if sums and slack != math.inf and sums[-1] > _milli(slack):
+                rivals_needed.append(bisect_right(sums, _milli(slack)) + 1)
+                amounts_needed.append((_milli(slack) // step + 1) * step)
+                fewest_to_close[index] = min(fewest_to_close[index], rivals_needed[-1])
+        if rivals_needed:
+            contested.append(name)
+            most_closed += min(_affordable(rivals_needed, len(sizes)), _affordable(amounts_needed, sums[-1]))
+    contenders = sum(any(rival.get(name) for name in contested) for rival in rivals)
+    return most_closed >= len(open_nodes) and sum(fewest_to_close) <= contenders
+
+
+def _milli(amount: float) -> int:
+    return round(amount * 1000)
+
+
+def _affordable(prices: Iterable[int], budget: int) -> int:
+    return bisect_right(list(accumulate(sorted(prices))), budget)

@@ -1,0 +1,273 @@
+"""Decides what starts when. Messages in, commands out; no clock and no I/O."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+
+from harness.capacity import Amounts, AttemptKey
+from harness.events import Status
+from harness.scheduling import messages
+from harness.scheduling.admission import Admission, Demand, Pool, machine_for
+from harness.scheduling.amounts import resources_of, total
+from harness.scheduling.messages import Command, FinishNotebook, Input, Task
+from harness.scheduling.order import in_order
+from harness.scheduling.overtaking import Claim
+from harness.scheduling.progress import Progress
+from harness.scheduling.ready_queue import Line, ReadyQueue, shape_of
+from harness.scheduling.time_left import TimeLeft
+from harness.units import format_duration
+
+PATIENCE = 600.0
+# Every notebook is told once what it waits for; only this many at the front of a line hear of changes.
+_KEPT_INFORMED = 8
+
+
+class Scheduler:
+    """`patience` is how long a notebook waits for room that no attempt of this run will give back."""
+
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        *,
+        jobs: int | None,
+        fail_fast: bool,
+        cap: Amounts,
+        patience: float = PATIENCE,
+    ) -> None:
+        self.deadline = math.inf  # until then, TimePassed changes nothing
+        self._fail_fast, self._patience = fail_fast, patience
+        self._admission = Admission(jobs, cap)
+        self._time_left = TimeLeft(tasks)
+        self._by_rank = [
+            Progress(task, rank) for rank, task in enumerate(in_order(tasks, self._time_left.paths))
+        ]
+        self._unfinished = {notebook.name: notebook for notebook in self._by_rank}
+        self._running: dict[str, Progress] = {}
+        self._queue = ReadyQueue()
+        self._claims: dict[str, Claim] = {}
+        self._stranded_since: dict[AttemptKey, float] = {}
+        self._uninformed = list(self._by_rank)
+        self._begun = self._kernels_judged = self._cluster_lost = self._cancelled = False
+        self._commands: list[Command] = []
+        self._now = 0.0
+        for notebook in self._by_rank:
+            needs = [
+                self._unfinished[name] for name in set(notebook.task.depends_on) if name in self._unfinished
+            ]
+            for needed in sorted(needs, key=lambda needed: needed.rank):
+                notebook.needs[needed.name] = None
+                needed.dependants.append(notebook)
+            if not needs:
+                self._queue.add(notebook.rank, notebook.task)
+
+    @property
+    def done(self) -> bool:
+        return not self._unfinished
+
+    def seconds_left(self, now: float) -> float | None:
+        if not self._time_left.has_history or not self._begun or self._cancelled:
+            return None
+        elapsed = {name: now - notebook.started for name, notebook in self._running.items()}
+        first = self._queue.first()
+        next_up = None if first is None else self._by_rank[first].name
+        return self._time_left.estimate(elapsed, next_up, self._admission)
+
+    def handle(self, message: Input, now: float) -> list[Command]:
+        if isinstance(message, messages.TimePassed) and now < self.deadline:
+            return []
+        self._now, self._commands = now, []
+        self._take_in(message)
+        self.deadline = math.inf
+        if self._begun:
+            self._inform(self._dispatch())
+            self._stop_stranded()
+        return self._commands
+
+    def _take_in(self, message: Input) -> None:
+        match message:
+            case messages.MachinesOffered():
+                self._begun = True
+                self._admission.offer(message)
+                if self._admission.sizes and not self._kernels_judged:
+                    self._kernels_judged = True
+                    self._skip_misfits(self._admission.kernel_never_fits)
+            case messages.ClusterObserved():
+                is_first, self._cluster_lost = not self._admission.cluster.observed, False
+                self._admission.observe(message.capacity)
+                if is_first:
+                    self._skip_misfits(self._admission.pods_never_fit)
+                    self._uninformed += [
+                        notebook for notebook in self._waiting() if notebook.task.uses_cluster
+                    ]
+            case messages.ClusterLost():
+                self._cluster_lost = True
+                affected = [notebook for notebook in self._waiting() if notebook.task.uses_cluster]
+                self._finish(*(notebook.ending(message.status, message.reason) for notebook in affected))
+            case messages.NotebookRefused() if message.name not in self._running:
+                self._finish(FinishNotebook(message.name, message.status, message.reason, message.unrunnable))
+            case messages.AttemptPlaced() if message.name in self._running:
+                self._admission.placed(self._running[message.name].key)
+            case messages.AttemptEnded() if message.name in self._running:
+                self._end_attempt(message)
+            case messages.PodsGone():
+                self._admission.cluster.release((message.name, message.attempt))
+            case messages.RunCancelled():
+                self._cancel(message.reason)
+
+    def _waiting(self) -> list[Progress]:
+        return [notebook for name, notebook in self._unfinished.items() if name not in self._running]
+
+    def _skip_misfits(self, never_fits: Callable[[Task], str | None]) -> None:
+        """Judged on the first sight alone: room that goes missing later is a fault, not a reason to skip."""
+        reasons: dict[Hashable, str | None] = {}
+        endings = []
+        for notebook in self._waiting():
+            shape = shape_of(notebook.task)
+            if shape not in reasons:
+                reasons[shape] = never_fits(notebook.task)
+            if reason := reasons[shape]:
+                endings.append(notebook.ending(Status.SKIPPED, reason))
+        self._finish(*endings)
+
+    def _end_attempt(self, end: messages.AttemptEnded) -> None:
+        notebook = self._running.pop(end.name)
+        self._admission.end(notebook.key)
+        if ending := notebook.verdict(end, may_retry=not (notebook.task.uses_cluster and self._cluster_lost)):
+            self._finish(ending)
+        else:
+            self._enqueue(notebook)
+
+    def _enqueue(self, notebook: Progress) -> None:
+        notebook.ready_since = self._now
+        self._queue.add(notebook.rank, notebook.task)
+        self._uninformed.append(notebook)
+
+    def _finish(self, *endings: FinishNotebook) -> None:
+        """End these notebooks, then whatever that dooms."""
+        pending, failed = list(endings), None
+        for ending in pending:
+            if not (notebook := self._unfinished.pop(ending.name, None)):
+                continue
+            notebook.finished = True
+            self._leave_queue(notebook)
+            self._time_left.finished(notebook.name)
+            self._commands.append(ending)
+            failed = failed or (ending if ending.status.is_failure else None)
+            for dependant in (dependant for dependant in notebook.dependants if not dependant.finished):
+                if not ending.status.is_pass:
+                    reason = f"it depends on {ending.name}, which did not pass ({ending.status})"
+                    pending.append(FinishNotebook(dependant.name, Status.SKIPPED, reason))
+                    continue
+                del dependant.needs[ending.name]
+                if dependant.needs:
+                    self._uninformed.append(dependant)
+                else:
+                    self._enqueue(dependant)
+        if failed and self._fail_fast:
+            self._cancel(f"--fail-fast, after {failed.name} did not pass")
+
+    def _cancel(self, reason: str) -> None:
+        if not self._cancelled:
+            self._cancelled = True
+            for notebook in self._running.values():
+                self._stop(notebook, Status.CANCELLED, reason)
+            self._finish(*(notebook.ending(Status.CANCELLED, reason) for notebook in self._waiting()))
+
+    def _stop(self, notebook: Progress, status: Status, reason: str) -> None:
+        if not notebook.stopped_as:
+            notebook.stopped_as = status, reason
+            self._commands.append(messages.StopAttempt(notebook.name, reason))
+
+    def _leave_queue(self, notebook: Progress) -> None:
+        self._queue.discard(notebook.rank)
+        self._claims.pop(notebook.name, None)
+
+    def _dispatch(self) -> dict[Line, str]:
+        """Start what fits, in order of rank. Return what the lines that were looked at wait for."""
+        reasons: dict[Line, str] = {}
+        ahead: list[Claim] = []
+        for line in self._queue.walk(with_workloads=self._admission.cluster.observed):
+            notebook, demand = self._by_rank[line.ranks[0]], line.demand(self._admission)
+            if demand.stalled:
+                if self._is_out_of_patience(line, notebook):
+                    self._finish(notebook.ending(Status.ERROR, self._giving_up(demand.stalled)))
+                    continue
+            else:
+                line.stalled_since = None
+            short_of = None if demand.stalled else self._admission.shortage(demand)
+            objections = (claim.objection(demand, self._admission) for claim in ahead)
+            if not (reason := self._reason(demand, short_of) or next(filter(None, objections), None)):
+                self._start(notebook, demand)
+                for claim in ahead:
+                    claim.overtakers.append(notebook.key)
+                continue
+            if short_of:
+                claim = self._claims.setdefault(notebook.name, Claim(notebook.name, demand, short_of))
+                claim.renew(demand, short_of, self._admission)
+                ahead.append(claim)
+            reasons[line] = reason
+        return reasons
+
+    def _reason(self, demand: Demand, short_of: Pool | None) -> str | None:
+        if demand.stalled:
+            return f"{demand.stalled} (at most {format_duration(self._patience)})"
+        if short_of and short_of != ("machine", "cpus"):  # --jobs sets the CPUs too, and says more
+            return demand.wording(short_of)
+        return self._admission.limit_reached(demand) or (demand.wording(short_of) if short_of else None)
+
+    def _start(self, notebook: Progress, demand: Demand) -> None:
+        self._leave_queue(notebook)
+        notebook.attempts += 1
+        notebook.started, notebook.waiting_for = self._now, None
+        self._running[notebook.name] = notebook
+        self._admission.start(notebook.key, demand)
+        pods = resources_of(total(demand.pods or ()))
+        self._commands.append(messages.StartAttempt(notebook.name, notebook.attempts, demand.kernel, pods))
+
+    def _is_out_of_patience(self, line: Line, notebook: Progress) -> bool:
+        if line.stalled_since is None:
+            line.stalled_since = self._now
+        return self._has_expired(max(line.stalled_since, notebook.ready_since))
+
+    def _has_expired(self, since: float) -> bool:
+        if self._now >= since + self._patience:
+            return True
+        self.deadline = min(self.deadline, since + self._patience)
+        return False
+
+    def _giving_up(self, wanted: str) -> str:
+        return f"gave up after {format_duration(self._patience)} of waiting for {wanted}"
+
+    def _stop_stranded(self) -> None:
+        """Ray would keep a request that no machine can meet for ever."""
+        stranded = self._admission.stranded()
+        self._stranded_since = {key: self._stranded_since.get(key, self._now) for key in stranded}
+        for key, kernel in stranded.items():
+            if self._has_expired(self._stranded_since[key]):
+                self._stop(self._running[key[0]], Status.ERROR, self._giving_up(machine_for(kernel)))
+
+    def _inform(self, reasons: dict[Line, str]) -> None:
+        """Give a reason to the fronts of the lines, and to those whose wait has just begun."""
+        for blocked, reason in reasons.items():
+            for rank in blocked.ranks[:_KEPT_INFORMED]:
+                self._announce(self._by_rank[rank], reason)
+        for notebook in self._uninformed:
+            if notebook.needs and not notebook.finished:
+                self._announce(notebook, f"{next(reversed(notebook.needs))} to pass")
+            elif line := self._queue.line_of(notebook.rank):
+                if line not in reasons:
+                    reasons[line] = self._line_reason(line)
+                self._announce(notebook, reasons[line])
+        self._uninformed = []
+
+    def _line_reason(self, line: Line) -> str:
+        if line.sample.uses_cluster and not self._admission.cluster.observed:
+            return "the cluster"
+        demand = line.demand(self._admission)
+        return (
+            self._reason(demand, None if demand.stalled else self._admission.shortage(demand)) or "its turn"
+        )
+
+    def _announce(self, notebook: Progress, reason: str) -> None:
+        if notebook.waiting_for != reason:
+            notebook.waiting_for = reason
+            self._commands.append(messages.AnnounceWait(notebook.name, reason))

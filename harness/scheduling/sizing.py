@@ -1,0 +1,109 @@
+"""How large each notebook is taken to be: as stated, else as measured, else the default."""
+
+import math
+
+from harness.capacity import Amounts, Resources
+from harness.limits import MIB
+from harness.plan import Notebook, Plan, Workload
+from harness.scheduling.amounts import exceeds, phrase, total
+from harness.scheduling.history import History, Measurement
+from harness.scheduling.messages import Task
+
+DEFAULT_CPUS = 1.0
+DEFAULT_WORKLOAD_CPUS = 0.1
+
+# Few steps, since Ray's reservations are handed on only between kernels of equal size.
+_CPU_STEPS = (0.05, 0.1, 0.25, 0.5)
+_CPU_HEADROOM = 1.5
+_MEMORY_HEADROOM = 1.25
+_LEAST_MEMORY = 128 * MIB
+_TOO_SHORT_TO_TELL = 2.0  # seconds; less is mostly the kernel's start
+
+
+def tasks_for(plan: Plan, history: History) -> list[Task]:
+    return [_task(notebook, history.get(notebook.name)) for notebook in plan.notebooks]
+
+
+def excess_warning(notebook: Notebook, pod_requests: list[dict[str, float]]) -> str | None:
+    """Say so if its pods asked for more than it declared. What it left unstated is no promise."""
+    workload = notebook.workload
+    if workload is None:
+        return None
+    asked = total(pod_requests)
+    declared = {name: amount * _pod_count(workload) for name, amount in _stated_pod(workload).items()}
+    if declared:  # a stated size is admitted as taking no GPU unless it says so
+        declared.setdefault("gpus", 0)
+    excesses = [
+        f"{phrase(name, asked[name])} (declared: {phrase(name, amount)})"
+        for name, amount in declared.items()
+        if exceeds(asked.get(name, 0), amount)
+    ]
+    if not excesses:
+        return None
+    return (
+        f"Its pods together asked for more than it declared: {', '.join(excesses)}. "
+        "Raise its workload, so that it starts only when they fit."
+    )
+
+
+def _task(notebook: Notebook, measured: Measurement | None) -> Task:
+    cpus, memory = notebook.cpus, notebook.memory
+    default_cpus = DEFAULT_WORKLOAD_CPUS if notebook.workload else DEFAULT_CPUS
+    if measured and cpus is None:
+        cpus = _measured_cpus(measured)
+    if measured and memory is None and measured.peak_memory:
+        memory = _memory_step(measured.peak_memory * _MEMORY_HEADROOM)
+    pods, pods_are_measured = _pods(notebook.workload, measured)
+    return Task(
+        notebook.name,
+        Resources(default_cpus if cpus is None else cpus, memory or 0, notebook.gpus),
+        uses_cluster=notebook.workload is not None,
+        pods=pods,
+        depends_on=notebook.depends_on,
+        locks=notebook.locks,
+        retries=notebook.retries,
+        seconds=measured.seconds if measured else None,
+        kernel_is_measured=(cpus, memory) != (notebook.cpus, notebook.memory),
+        pods_are_measured=pods_are_measured,
+        stated_kernel=Resources(notebook.cpus or 0, notebook.memory or 0, notebook.gpus),
+    )
+
+
+def _measured_cpus(measured: Measurement) -> float | None:
+    """Time spent waiting for a CPU is left out, or a crowded run would make the next more crowded."""
+    if not measured.cpu_seconds or measured.seconds < _TOO_SHORT_TO_TELL:
+        return None
+    used = measured.cpu_seconds / measured.seconds
+    if used > 1:  # rounded down: a little over one CPU must not halve how many run at once
+        return float(2 ** math.floor(math.log2(used * 1.1)))
+    starved = measured.cpu_seconds if measured.cpu_wait_seconds is None else measured.cpu_wait_seconds
+    unhindered = measured.seconds - starved
+    if unhindered < _TOO_SHORT_TO_TELL:
+        return DEFAULT_CPUS if measured.cpu_seconds >= _TOO_SHORT_TO_TELL else None
+    wanted = measured.cpu_seconds / unhindered * _CPU_HEADROOM
+    return next((step for step in _CPU_STEPS if step >= wanted), DEFAULT_CPUS)
+
+
+def _memory_step(amount: float) -> float:
+    """Return 128Mi, 256Mi, 512Mi, 1Gi, and from there on 1.5Gi, 2Gi, 3Gi, 4Gi, 6Gi and so on."""
+    step = float(2 ** math.ceil(math.log2(max(amount, _LEAST_MEMORY))))
+    return step * 0.75 if step > 1024 * MIB and amount <= step * 0.75 else step
+
+
+def _pods(workload: Workload | None, measured: Measurement | None) -> tuple[tuple[Amounts, ...] | None, bool]:
+    if workload is None:
+        return None, False
+    if (pod := _stated_pod(workload)) or workload.pods == 0:
+        return (pod,) * _pod_count(workload), False
+    if measured and measured.pods is not None:
+        return tuple(measured.pods), True
+    return None, False
+
+
+def _pod_count(workload: Workload) -> int:
+    return 1 if workload.pods is None else workload.pods
+
+
+def _stated_pod(workload: Workload) -> dict[str, float]:
+    stated = {"gpus": workload.gpus, "cpus": workload.cpus, "memory": workload.memory, **workload.resources}
+    return {name: amount for name, amount in stated.items() if amount is not None}
