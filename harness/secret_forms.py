@@ -68,7 +68,7 @@ def _url_encoded(value: str) -> set[str]:
 
 
 def _base64(value: str) -> Iterator[str]:
-    """Inside longer data a value has three alignments; the characters at its edges depend on its neighbours."""
+    """Inside longer data a value has three alignments, and its edge characters depend on its neighbours."""
     data = _bytes(value)
     forms = [base64.b64encode(data).decode()]
     for offset, shared in enumerate((0, 2, 3)):

@@ -190,7 +190,7 @@ def _folded(path: PurePosixPath) -> str:
 
 
 def _copy_masked(file: BinaryIO, copy: BinaryIO, size: int, masker: Masker) -> bool:
-    """Return False for a binary file with a secret, which masking would corrupt. A growing file stops at size."""
+    """Return False for a binary file with a secret, which masking corrupts. A growing file ends at size."""
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")  # any bytes come back the same
     stream = masker.stream()
     binary = False
