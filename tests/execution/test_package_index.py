@@ -1,0 +1,37 @@
+import pytest
+
+from harness.execution.packages.index import pip_settings, variables_for_pip, variables_for_uv
+
+PIPS, UVS = "https://pip.invalid/simple", "https://uv.invalid/simple"
+
+
+def test_pips_variables_win_over_its_install_section_and_that_over_global(tmp_path):
+    (tmp_path / "pip.conf").write_text("[install]\nindex_url = b\ncert = b\n[global]\nindex-url = a\n")
+    settings = pip_settings({"HOME": str(tmp_path), "PIP_CERT": "c"}, str(tmp_path))
+    assert (settings["index-url"], settings["cert"]) == ("b", "c")
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "expected"),
+    [
+        ("uv.toml", f'index-url = "{UVS}"', None),
+        ("pyproject.toml", f'[[tool.uv.index]]\nurl = "{UVS}"\ndefault = true\n', None),
+        ("pyproject.toml", f'[[tool.uv.index]]\nurl = "{UVS}"\n', PIPS),
+        ("pyproject.toml", f'[tool.other]\nindex-url = "{UVS}"\n', PIPS),
+    ],
+)
+def test_uv_gets_pips_index_unless_it_has_its_own(tmp_path, file, text, expected):
+    (tmp_path / file).write_text(text)
+    variables = variables_for_uv({"index-url": PIPS}, {"HOME": str(tmp_path)}, tmp_path / "notebooks")
+    assert variables.get("UV_INDEX_URL") == expected
+
+
+def test_a_missing_folder_of_wheels_is_passed_over_as_pip_does(tmp_path):
+    variables = variables_for_uv({"find-links": f"/no/such/folder\n{tmp_path}"}, {}, tmp_path)
+    assert variables == {"UV_FIND_LINKS": str(tmp_path)}
+
+
+def test_pip_gets_uvs_index_unless_it_has_its_own():
+    env = {"UV_DEFAULT_INDEX": f"name={UVS}"}
+    assert variables_for_pip({}, env) == {"PIP_INDEX_URL": UVS}
+    assert variables_for_pip({"index-url": PIPS}, env) == {}
