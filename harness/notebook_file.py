@@ -16,6 +16,7 @@ _BYTE_ORDER_MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _MERGE_MARKER = re.compile(r"^<{7}( |$)", re.MULTILINE)
+_LATEST_MINOR = 5  # a later one may add types of cell
 _REPAIR = "Restore it from version control, or save it again from Jupyter"
 
 
@@ -118,14 +119,15 @@ def _tidied(notebook: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(notebook["metadata"].get(key, {}), dict):
             del notebook["metadata"][key]
     for number, cell in enumerate(notebook["cells"], 1):
-        _tidy_cell(cell, number)
+        _tidy_cell(cell, number, from_the_future=notebook["nbformat_minor"] > _LATEST_MINOR)
     return notebook
 
 
-def _tidy_cell(cell: Any, number: int) -> None:
+def _tidy_cell(cell: Any, number: int, from_the_future: bool) -> None:
     if not isinstance(cell, dict) or not isinstance(cell.get("cell_type"), str):
         raise UnreadableNotebook(f"cell {number} has no cell_type. {_REPAIR}")
-    cell["cell_type"] = cell["cell_type"].strip().lower()  # else "Code" would pass without running
+    if cell["cell_type"] not in ("code", "markdown", "raw") and not from_the_future:
+        raise UnreadableNotebook(f'cell {number} has the unknown type "{cell["cell_type"][:40]}". {_REPAIR}')
     source = cell.get("source") or ""
     lines = source if isinstance(source, list) else [source]
     if not all(isinstance(line, str) for line in lines):

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from harness.cli.completion import complete_name, complete_tag
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 
@@ -24,10 +26,19 @@ registry_flag = click.option(
 )
 
 selection_flags = _together(
-    click.argument("names", nargs=-1, metavar="[NAME or PATH]..."),
+    click.argument("names", nargs=-1, metavar="[NAME or PATH]...", shell_complete=complete_name),
     registry_flag,
-    click.option("-t", "--tag", multiple=True, metavar="EXPR", help='Select by tag: gpu, "jax and not gpu".'),
-    click.option("--exclude-tag", multiple=True, metavar="EXPR", help="Leave out by tag."),
+    click.option(
+        "-t",
+        "--tag",
+        multiple=True,
+        metavar="EXPR",
+        shell_complete=complete_tag,
+        help='Select by tag: gpu, "jax and not gpu".',
+    ),
+    click.option(
+        "--exclude-tag", multiple=True, metavar="EXPR", shell_complete=complete_tag, help="Leave out by tag."
+    ),
     click.option("--last-failed", is_flag=True, help="Only what did not pass last time."),
     click.option("--changed-since", metavar="REF", help="Only what changed since the merge base with REF."),
     click.option("--shard", metavar="I/N", help="Only part I of N."),

@@ -19,6 +19,17 @@ def given_values(run: Run, overrides: Mapping[str, Any]) -> dict[str, Any]:
     return {name: parameter.value for name, parameter in given.items()} | dict(overrides)
 
 
+def with_secrets(value: Any) -> Any:
+    """`harness.run` takes a secret as the registry does, as {"from_env": NAME}."""
+    if type(value) is list:
+        return [with_secrets(item) for item in value]
+    if type(value) is not dict:
+        return value
+    if value.keys() == {"from_env"}:
+        return FromEnv(str(value["from_env"]))
+    return {key: with_secrets(item) for key, item in value.items()}
+
+
 def secret_variables(value: Any) -> Iterator[str]:
     if isinstance(value, FromEnv):
         yield value.variable

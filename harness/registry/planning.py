@@ -12,7 +12,7 @@ from harness.registry.changes import changed_runs
 from harness.registry.cluster_spec import settle_cluster
 from harness.registry.dependencies import with_dependencies
 from harness.registry.last_run import recall_statuses
-from harness.registry.parameters import check_overrides, check_own_parameters
+from harness.registry.parameters import check_overrides, check_own_parameters, with_secrets
 from harness.registry.runs import Run
 from harness.registry.selection import select
 from harness.registry.settling import Settler, interpreter
@@ -21,6 +21,7 @@ from harness.registry.shards import read_durations, take_shard
 
 def load_plan(options: Options) -> Plan:
     """Raise one UsageError with every mistake, also those in entries that are not selected."""
+    options = replace(options, parameter={name: with_secrets(v) for name, v in options.parameter.items()})
     catalogue = load_catalogue(options)
     plan = make_plan(catalogue, options)
     catalogue.mistakes.raise_any()

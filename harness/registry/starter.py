@@ -20,6 +20,7 @@ _GPU_USE = re.compile(r"""nvidia\.com/gpu|nvidia-smi|\.cuda\(\)|["']gpu["'] *:|\
 _CLUSTER_PACKAGES = {"kubernetes", "kubernetes_asyncio", "kubeflow", "kfp", "kr8s", "lightkube"}
 _CLUSTER_COMMAND = re.compile(r"""(^[ \t]*|[!"'])(kubectl|helm)[ "']""", re.MULTILINE)
 _LOCAL_BACKEND = re.compile(r"\b(LocalProcess|Container)BackendConfig\(")  # the Kubeflow SDK with no cluster
+_DEFAULT_BACKEND = re.compile(r"Client\(\s*\)|KubernetesBackendConfig\(")
 _SECRET_NAME = re.compile(r"(^|_)(token|secret|password|(api|access)_?key)$", re.IGNORECASE)
 _FOLDERS_THAT_SAY_NOTHING = ("examples", "notebooks", "src", "and", "or", "not")
 
@@ -74,9 +75,8 @@ def _entry(root: Path, path: str) -> list[str]:
         return [*lines, f"    # Unreadable: {_yaml(str(error))}"]
     cells = [cell["source"] for cell in notebook["cells"] if cell["cell_type"] == "code"]
     text = re.sub(r"(?m)^[ \t]*#.*", "", "\n".join(cells))
-    uses_cluster = bool(_CLUSTER_COMMAND.search(text)) or (
-        bool(code.imports & _CLUSTER_PACKAGES) and not _LOCAL_BACKEND.search(text)
-    )
+    stays_local = _LOCAL_BACKEND.search(text) and not _DEFAULT_BACKEND.search(text)
+    uses_cluster = _CLUSTER_COMMAND.search(text) or (code.imports & _CLUSTER_PACKAGES and not stays_local)
     uses_gpu = bool(code.imports & _GPU_PACKAGES or _GPU_USE.search(text))
     tags = [*_folder_tags(path), *(tag for tag in _LIBRARY_TAGS if tag in code.imports), *["gpu"] * uses_gpu]
     if tags:

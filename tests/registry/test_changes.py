@@ -1,0 +1,90 @@
+import subprocess
+
+import pytest
+
+from tests.registry.project import Project, parameters
+
+REGISTRY = """\
+cluster: {context: one}
+notebooks:
+  - {path: x/prepare.ipynb, inputs: [data/*.csv, ../../lib]}
+  - {path: plot.ipynb, depends_on: prepare}
+  - {path: train.ipynb, matrix: {n: [1, 2]}, requirements: requirements.txt}
+  - {path: job.ipynb, inputs: job.ipynb, workload: {manifests: manifests}}
+"""
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "commit.gpgsign=false"]
+    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+@pytest.fixture
+def branch(tmp_path, monkeypatch):
+    """A registry below the top of a repository, on a branch just started from main."""
+    project = Project(tmp_path / "top/docs")
+    project.notebooks("x/prepare", "plot", "job")
+    project.notebook("train", parameters("n = 0"))
+    for path in ("x/data/é 1.csv", "../lib/a.py", "requirements.txt", "manifests/job.yaml"):
+        project.file(path, path)
+    project.registry(REGISTRY)
+    git(project.root.parent, "init", "--template=", "-b", "main")
+    git(project.root, "add", "..")
+    git(project.root, "commit", "-m", "start")
+    git(project.root, "checkout", "-b", "work")
+    monkeypatch.chdir(project.root)
+    return project
+
+
+def changed(project, registry=None):
+    return project.names(registry, changed_since="main")
+
+
+def test_changes_count_from_the_merge_base_committed_or_not(branch):
+    git(branch.root, "checkout", "main")
+    branch.notebook("job", "on main")
+    git(branch.root, "commit", "-am", "main moves on")
+    git(branch.root, "checkout", "work")
+    assert branch.plan(changed_since="main").may_be_empty
+    branch.notebook("plot", "committed")
+    git(branch.root, "commit", "-am", "plot")
+    branch.file("requirements.txt", "not committed")
+    assert changed(branch) == ["x/prepare", "plot", "train[n=1]", "train[n=2]"]
+
+
+def test_new_and_deleted_inputs_count_and_reach_dependants(branch):
+    for path, selected in [
+        ("../lib/new.py", ["x/prepare", "plot"]),
+        ("manifests/new.yaml", ["job"]),
+        ("x/data/notes.txt", []),
+    ]:
+        branch.file(path)
+        assert changed(branch) == selected
+        (branch.root / path).unlink()
+    (branch.root / "x/data/é 1.csv").unlink()
+    assert changed(branch) == ["x/prepare", "plot"]
+
+
+def test_only_the_entries_that_changed_count(branch):
+    assert changed(branch, f"# a comment moves every line\n{REGISTRY}") == []
+    assert changed(branch, REGISTRY.replace("[1, 2]", "[1, 2, 3]")) == ["train[n=3]"]
+    assert changed(branch, REGISTRY.replace("context: one", "context: two")) == ["job"]
+    assert len(changed(branch, f"defaults: {{retries: 1}}\n{REGISTRY}")) == 5
+
+
+def test_a_workload_with_no_inputs_always_counts(branch):
+    branch.registry(REGISTRY.replace("inputs: job.ipynb, ", ""))
+    git(branch.root, "commit", "-am", "no inputs")
+    assert branch.names(changed_since="HEAD") == ["job"]
+
+
+def test_an_unknown_ref_and_a_shallow_clone_get_their_remedies(branch, tmp_path):
+    assert 'git knows no commit "--help"' in branch.mistake(changed_since="--help")
+    git(branch.root, "commit", "--allow-empty", "-m", "work")
+    git(tmp_path, "clone", "--depth=1", "--no-single-branch", (tmp_path / "top").as_uri(), "shallow")
+    assert "fetch-depth: 0" in branch.mistake(changed_since="origin/main", registry=tmp_path / "shallow/docs")
+
+
+def test_outside_a_repository_the_flag_is_refused(project):
+    project.notebook("a")
+    assert "needs a git checkout" in project.mistake("notebooks: [a.ipynb]", changed_since="main")
