@@ -1,0 +1,108 @@
+"""nbclient, with bounded output, and with late output kept as Jupyter keeps it."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from jupyter_client.asynchronous.client import AsyncKernelClient
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionComplete
+from nbformat import NotebookNode, ValidationError
+
+from harness.execution.outputs import CellOutputs, NotebookAllowance
+from harness.execution.standalone.kernel_setup import COMMAND_FAILED
+from harness.masking import Masker
+
+Message = dict[str, Any]
+OUTPUT_TYPES = ("stream", "display_data", "execute_result", "error")
+
+
+class Client(NotebookClient):
+    """Runs one cell at a time on a kernel that the caller starts, times and ends."""
+
+    def __init__(self, document: NotebookNode, masker: Masker, echo: Callable[[str], None]) -> None:
+        # Output waits for us (kernel_setup.py), so however late a cell's last message is, it comes.
+        super().__init__(document, record_timing=False, iopub_timeout=10**6, allow_errors=True)
+        self._masker, self._echo = masker, echo
+        self._allowance = NotebookAllowance()
+        self._cell_of_request: dict[str, int] = {}
+        self._unsettled: set[int] = set()
+        self._reply: Message = {}
+        self.on_cell_executed = lambda execute_reply, **_: self._reply.update(execute_reply["content"])
+        self.clear_before_next_output = False
+        self.messages_read = 0
+        self.cell_outputs: dict[int, CellOutputs] = {}
+        self.failed_commands: list[tuple[str, int]] = []  # of the current cell
+
+    def attach(self, kernel: AsyncKernelClient) -> None:
+        self.kc = kernel
+
+    async def run_cell(self, index: int) -> Message:
+        """Return the content of the kernel's reply."""
+        cell = self.nb.cells[index]
+        self._reply, self.failed_commands = {}, []
+        self.cell_outputs[index] = CellOutputs(cell, self._allowance, self._masker, self._echo)
+        try:
+            await self.async_execute_cell(cell, index, execution_count=self.code_cells_executed + 1)
+        finally:
+            self.cell_outputs[index].finish()
+        return self._reply
+
+    async def read_late_output(self) -> None:
+        """Until cancelled: what threads, subprocesses and exit handlers write after the last cell."""
+        await self._async_poll_output_msg("", NotebookNode(), -1)
+
+    def settle(self, final: bool) -> None:
+        for index in self._unsettled:
+            outputs = self.cell_outputs[index]
+            outputs.finish() if final else outputs.settle()
+        if final:
+            self.set_widgets_metadata()
+
+    async def _async_poll_kernel_alive(self) -> None:
+        """The kernel's keeper tells of its death at once, so nothing need be polled."""
+
+    async def _async_poll_output_msg(self, parent_msg_id: str, cell: NotebookNode, cell_index: int) -> None:
+        assert self.kc is not None
+        if parent_msg_id:
+            self._cell_of_request[parent_msg_id] = cell_index
+        while True:
+            message = await self.kc.iopub_channel.get_msg(timeout=None)
+            self.messages_read += 1
+            request = message["parent_header"].get("msg_id")
+            if message["msg_type"] == COMMAND_FAILED:
+                self.failed_commands.append((message["content"]["command"], message["content"]["status"]))
+            elif request in self._cell_of_request:
+                index = self._cell_of_request[request]
+                try:
+                    self.process_message(message, self.nb.cells[index], index)
+                except CellExecutionComplete:
+                    if request == parent_msg_id:
+                        return
+                except (ValidationError, LookupError, TypeError, AttributeError):
+                    self.cell_outputs[index].write("stderr", "[nbharness: a malformed output is left out]\n")
+            await asyncio.sleep(0)  # else a cell that never stops printing would starve the timeout
+
+    def output(
+        self, outs: list[NotebookNode], msg: Message, display_id: str | None, cell_index: int
+    ) -> NotebookNode | None:
+        kind, content, outputs = msg["msg_type"], msg["content"], self.cell_outputs[cell_index]
+        if kind not in OUTPUT_TYPES:
+            return None
+        self._unsettled.add(cell_index)
+        if not self.output_hook_stack[msg["parent_header"].get("msg_id")]:  # else an Output widget takes it
+            if self.clear_before_next_output:
+                self.clear_before_next_output = False
+                self.clear_output(outs, {**msg, "content": {}}, cell_index)
+            if kind == "stream":
+                outputs.write(content["name"], content["text"])
+                return None
+        is_first_error = kind == "error" and not any(out.output_type == "error" for out in outs)
+        if not outputs.admit(content, always=is_first_error):
+            return None
+        return super().output(outs, msg, display_id, cell_index)
+
+    def clear_output(self, outs: list[NotebookNode], msg: Message, cell_index: int) -> None:
+        super().clear_output(outs, msg, cell_index)
+        if not outs:
+            self.cell_outputs[cell_index].cleared()

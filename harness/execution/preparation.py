@@ -1,0 +1,66 @@
+"""Everything that an attempt needs before its kernel starts: folders, inputs and a package layer."""
+
+import asyncio
+import json
+from dataclasses import replace
+
+from nbformat import NotebookNode
+
+from harness.events import Status
+from harness.execution.environment import Workspace, attempt_environment, write_private
+from harness.execution.job import Job, Site
+from harness.execution.kept_files import restore_files
+from harness.execution.kernel_choice import KernelChoice
+from harness.execution.layers import LayerFailed, build_layer, installs_packages
+from harness.execution.outcome import Outcome
+
+
+def prepare_workspace(site: Site, job: Job) -> None:
+    workspace = Workspace(site, job)
+    for folder in (workspace.output, workspace.inputs):
+        folder.mkdir(parents=True, exist_ok=True)
+    if job.kubeconfig:
+        write_private(workspace.kubeconfig, job.kubeconfig)
+
+
+def copy_inputs(site: Site, job: Job) -> None:
+    inputs = Workspace(site, job).inputs
+    for name, kept in job.inputs.items():
+        # A name is a path, and that of a notebook outside the registry's folder leads upwards.
+        target = inputs.joinpath(*(part for part in name.split("/") if part != ".."))
+        target.mkdir(parents=True, exist_ok=True)
+        if (site.output / kept).is_dir():
+            restore_files(site.output / kept, target)
+
+
+async def with_layer(site: Site, job: Job, kernel: KernelChoice, document: NotebookNode) -> KernelChoice:
+    """The kernel to start: the same one, unless the notebook brings or installs packages."""
+    notebook, workspace = job.notebook, Workspace(site, job)
+    has_requirements = notebook.requirements or notebook.requirements_file
+    if has_requirements and not kernel.python:
+        raise Outcome(
+            Status.FAILED, f'requirements need a Python kernel, and "{kernel.name}" is another kind'
+        )
+    sources = (cell.source for cell in document.cells if cell.cell_type == "code")
+    if kernel.python and (has_requirements or installs_packages(sources)):
+        try:
+            layer = await asyncio.to_thread(
+                build_layer,
+                kernel.python,
+                requirements=notebook.requirements,
+                requirements_file=site.root / notebook.requirements_file
+                if notebook.requirements_file
+                else None,
+                folder=workspace.layer,
+                cache=site.layer_cache,
+                cwd=site.root,
+                env=attempt_environment(site, job, kernel.python, kernel.env),
+            )
+        except LayerFailed as failure:
+            raise Outcome(Status.FAILED, str(failure)) from None
+        kernel = replace(
+            kernel, python=layer.python, env={**kernel.env, **layer.env}, is_notebooks_python=False
+        )
+    if notebook.teardown:
+        write_private(workspace.variables, json.dumps({"python": kernel.python, "extra": dict(kernel.env)}))
+    return kernel

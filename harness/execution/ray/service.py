@@ -1,0 +1,107 @@
+"""What the driver can ask of Ray. Each method takes a way to report, and the driver's two orders."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import ray
+
+from harness.capacity import Resources
+from harness.errors import InfrastructureError
+from harness.execution.job import Site
+from harness.execution.peer import Stop, WorkerLost
+from harness.execution.ray.embedded import start_embedded
+from harness.execution.ray.messages import Machines, Placement, RaySettings
+from harness.execution.ray.remote import RemoteNode, autoscaler_shapes, connect
+from harness.execution.ray.reservations import Reservations
+
+Report = Callable[[object], None]
+WATCH_SECONDS = 0.5
+
+
+class Service:
+    def __init__(self, settings: RaySettings, site: Site) -> None:
+        self._settings, self._site = settings, site
+        if settings.address:
+            self._own_node = connect(settings.address)
+        else:
+            start_embedded(settings, site.scratch.sockets / f"r{os.getpid() % 1000}")
+            self._own_node = ray.get_runtime_context().get_node_id()
+        self._reservations = Reservations(is_shared=bool(settings.address))
+        self._lock = threading.Lock()
+        self._remote_nodes: dict[str, RemoteNode] = {}
+        self._names: dict[str, str] = {}
+        self._dead: set[str] = set()
+
+    def watch_machines(self, report: Report, stop: Stop, kill: Stop) -> None:
+        possible = autoscaler_shapes() if self._settings.address else ()
+        present = self._survey()
+        report(Machines(present, possible))
+        while not stop.wait(WATCH_SECONDS):
+            if self._settings.address and (now := self._survey()) != present:
+                present = now
+                report(Machines(present, possible))
+            self._reservations.drop_spares(alive=set(self._names) - self._dead)
+
+    def hold(self, report: Report, stop: Stop, kill: Stop, need: Resources, here_only: bool) -> None:
+        """Report a Placement, and keep it until `stop`. An earlier end means that it was lost."""
+        if here_only and not self._own_node:  # through ray://, the driver's machine is none of Ray's
+            if need.gpus:
+                raise InfrastructureError("it needs the driver's machine, whose GPUs Ray does not manage")
+            report(Placement(socket.gethostname(), []))
+            stop.wait()
+            return
+        with self._reservations.reserve(need, self._own_node if here_only else None, stop) as reservation:
+            if not reservation:
+                return
+            node = reservation.node
+            if node not in self._names:
+                self._survey()
+            if node != self._own_node:
+                self._remote_node(node).wait_until_ready()
+            report(
+                Placement(self._names[node], reservation.gpu_ids, None if node == self._own_node else node)
+            )
+            while not stop.wait(WATCH_SECONDS):
+                if node in self._dead:
+                    raise WorkerLost(f"its machine {self._names[node]} left the Ray cluster")
+                if reservation.ended and ray.wait([reservation.ended], timeout=0)[0]:
+                    raise WorkerLost("the Ray worker that held its GPUs died")
+
+    def relay(
+        self, report: Report, stop: Stop, kill: Stop, node: str, function: str, arguments: tuple[Any, ...]
+    ) -> object:
+        remote = self._remote_node(node)
+        remote.wait_until_ready()
+        return remote.call(function, arguments, report, stop, kill)
+
+    def leave(self) -> None:
+        """Take our work off a cluster that is not ours, and let it run on."""
+        for remote in self._remote_nodes.values():
+            remote.close()
+        time.sleep(0.1 if self._remote_nodes else 0)
+        ray.shutdown()
+
+    def _remote_node(self, node: str) -> RemoteNode:
+        with self._lock:
+            if node in self._dead:
+                raise WorkerLost(f"its machine {self._names[node]} left the Ray cluster")
+            if node not in self._remote_nodes or self._remote_nodes[node].is_lost:
+                self._remote_nodes[node] = RemoteNode(node, self._names[node], self._settings, self._site)
+            return self._remote_nodes[node]
+
+    def _survey(self) -> dict[str, Resources]:
+        present = {}
+        for node in ray.nodes():
+            identity, offered = node["NodeID"], node["Resources"]
+            name = node["NodeManagerHostname"]
+            self._names[identity] = f"{name} ({identity[:6]})" if self._settings.address else name
+            if not node["Alive"]:
+                self._dead.add(identity)
+            elif offered.get("CPU"):
+                sizes = (offered.get(key, 0) for key in ("CPU", "memory", "GPU"))
+                present[self._names[identity]] = Resources(*sizes)
+        return present

@@ -1,0 +1,33 @@
+"""`harness.run`."""
+
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from harness.request import read_options
+from harness.results import Results
+from harness.runner.run import Run
+
+
+def run(*names: str | os.PathLike[str], **flags: Any) -> Results:
+    """Run notebooks as `nbharness run` does, and return the results.
+
+    Each long flag is a keyword: `run("a.ipynb", jobs=4, tag="local", parameter={"epochs": 1})`.
+    Bad input raises UsageError. A notebook's failure raises nothing: see `Results.exit_status`.
+    After a KeyboardInterrupt, the kernels are ended and the report is written before it goes on.
+    """
+    if names:
+        flags["names"] = names
+    options = read_options(**flags)
+    prepared = Run(options)
+    if options.dry_run:
+        print(prepared.forecast())
+        return prepared.nothing_run()
+    # On a thread, so that an exception from the caller's signal handler cannot land mid-step.
+    with ThreadPoolExecutor(1, "nbharness") as thread:
+        running = thread.submit(prepared.execute)
+        try:
+            return running.result()
+        finally:
+            prepared.interrupt(signal.SIGINT)

@@ -1,0 +1,25 @@
+"""The schedule that --dry-run prints. It starts nothing and contacts nothing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.capacity import Resources
+from harness.execution.machine import count_gpus
+from harness.options import Options
+from harness.plan import Plan
+from harness.scheduling.forecast import describe
+from harness.scheduling.messages import NotebookRefused, Task
+from harness.scheduling.simulation import predict
+
+
+def forecast(
+    plan: Plan,
+    options: Options,
+    tasks: Sequence[Task],
+    refusals: Sequence[NotebookRefused],
+    machine: Resources,
+) -> str:
+    if options.gpus is None:
+        machine = replace(machine, gpus=count_gpus())
+    cap = plan.cluster.capacity
+    return describe(predict(tasks, machine, None, jobs=options.jobs, cap=cap, refused=refusals))

@@ -1,0 +1,50 @@
+"""What is known before anything starts: who will not run, and whether a cluster is needed."""
+
+from harness.errors import UsageError
+from harness.events import Status
+from harness.plan import Notebook, Plan
+from harness.runner.secrets import secret_variables
+from harness.scheduling.messages import NotebookRefused
+
+
+def refusals_of(plan: Plan) -> list[NotebookRefused]:
+    refusals = []
+    for notebook in plan.notebooks:
+        missing = [name for name, value in secret_variables(notebook).items() if not value]
+        if notebook.skip is not None:
+            refusals.append(NotebookRefused(notebook.name, Status.SKIPPED, notebook.skip))
+        elif missing:
+            reason = f"it needs the secret {', '.join(missing)}, which is not set"
+            refusals.append(NotebookRefused(notebook.name, Status.SKIPPED, reason, unrunnable=True))
+    return refusals
+
+
+def runnable_notebooks(plan: Plan, refusals: list[NotebookRefused]) -> list[Notebook]:
+    """Those that are not refused, and depend on none that is."""
+    dependants: dict[str, list[str]] = {}
+    for notebook in plan.notebooks:
+        for dependency in notebook.depends_on:
+            dependants.setdefault(dependency, []).append(notebook.name)
+    left_out: set[str] = set()
+    found = [refusal.name for refusal in refusals]
+    while found:
+        if (name := found.pop()) not in left_out:
+            left_out.add(name)
+            found += dependants.get(name, ())
+    return [notebook for notebook in plan.notebooks if notebook.name not in left_out]
+
+
+def check_cluster(plan: Plan, runnable: list[Notebook]) -> bool:
+    """Return whether the run needs its cluster."""
+    user = next((notebook for notebook in runnable if notebook.workload), None)
+    if not user:
+        return False
+    if not plan.cluster.is_named:
+        raise UsageError(
+            f"{user.name} has a workload, but no cluster is named. "
+            "Add cluster.kind or cluster.context to the registry, or pass --context or --kubeconfig."
+        )
+    from harness.cluster.shared import check_cluster_spec
+
+    check_cluster_spec(plan.cluster)
+    return True

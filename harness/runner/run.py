@@ -1,0 +1,203 @@
+"""A whole run: checks first, then everything started, dispatched, and taken down again."""
+
+import contextlib
+import os
+import queue
+import secrets
+import threading
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from harness import events
+from harness.errors import InfrastructureError, describe_error
+from harness.execution.job import Site
+from harness.execution.launchers import warmths_for
+from harness.execution.machine import this_machine
+from harness.execution.ray.messages import Machines, RaySettings
+from harness.execution.scratch import Scratch, ScratchOwner
+from harness.execution.workers import Workers
+from harness.options import Options
+from harness.registry.last_run import remember_statuses
+from harness.registry.planning import load_plan
+from harness.report.all_reporters import Reporters
+from harness.report.folder import claim_output
+from harness.results import Results, advance
+from harness.runner import pages
+from harness.runner.attempts import Surroundings
+from harness.runner.dispatcher import EVERYTHING_ENDED, Dispatcher, InfrastructureFailed, Interrupted
+from harness.runner.opening import opening_event
+from harness.runner.preflight import check_cluster, refusals_of, runnable_notebooks
+from harness.runner.secrets import masker_for
+from harness.scheduling.concurrency import most_at_once
+from harness.scheduling.history import History
+from harness.scheduling.messages import ClusterLost
+from harness.scheduling.scheduler import Scheduler
+from harness.scheduling.sizing import tasks_for
+
+if TYPE_CHECKING:
+    from harness.cluster.shared import Notice, SharedCluster
+
+
+class Run:
+    """Making one raises UsageError for bad input, and touches nothing."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._plan = plan = load_plan(options)
+        self._refusals = refusals_of(plan)
+        self._runnable = runnable_notebooks(plan, self._refusals)
+        self._needs_cluster = not options.dry_run and check_cluster(plan, self._runnable)
+        self._history = History.load(plan.state_folder)
+        self._tasks = tasks_for(plan, self._history)
+        self._machine = this_machine(options.jobs, options.gpus)
+        self._masker = masker_for(plan)
+        self._output = (options.output or plan.root / "reports").absolute()
+        self._id = secrets.token_hex(4)
+        self._inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
+
+    def interrupt(self, signal: int) -> None:
+        """Safe in a signal handler, and from any thread."""
+        self._inbox.put(Interrupted(signal))
+
+    def forecast(self) -> str:
+        from harness.runner.forecast import forecast
+
+        return forecast(self._plan, self._options, self._tasks, self._refusals, self._machine)
+
+    def nothing_run(self) -> Results:
+        """The results of a dry run: no notebooks, and exit status 0."""
+        results = Results(events.RunStarted(self._id, [], self._options.label, may_be_empty=True))
+        advance(results, events.RunFinished())
+        return results
+
+    def execute(self) -> Results:
+        options = self._options
+        try:
+            with claim_output(self._output), contextlib.closing(ScratchOwner()) as owner:
+                workers = Workers(self._site(owner.scratch))
+                reporters = Reporters(
+                    self._output, self._plan.root, verbose=options.verbose, quiet=options.quiet
+                )
+                try:
+                    self._conduct(workers, reporters, owner.scratch)
+                finally:
+                    reporters.close()
+                    workers.close(5)
+        except OSError as error:
+            raise InfrastructureError(
+                f"{describe_error(error)}. Free some space, or mend the path."
+            ) from error
+        return reporters.results
+
+    def _site(self, scratch: Scratch) -> Site:
+        warm_ups = ["harness.execution.attempt:warm_up", pages.WARM_UP]
+        if sum(bool(notebook.parameters) for notebook in self._runnable) > 1:
+            warm_ups.insert(1, "harness.execution.document:import_papermill")
+        return Site(
+            self._plan.root,
+            self._output,
+            scratch,
+            self._plan.state_folder / "layers",
+            () if self._options.cold_kernels else warmths_for(self._runnable),
+            tuple(warm_ups),
+            has_cluster=self._needs_cluster,
+            shares_ray=bool(self._options.ray_address),
+        )
+
+    def _conduct(self, workers: Workers, reporters: Reporters, scratch: Scratch) -> None:
+        plan, options, post = self._plan, self._options, self._inbox.put
+        self._find_machines(workers)
+        reporters.publish(opening_event(plan, options, self._id, self._masker))
+        for warning in plan.warnings:
+            reporters.publish(events.RunWarned(self._masker.mask(warning)))
+        cluster = self._shared_cluster(scratch) if self._needs_cluster else None
+        around = Surroundings(workers, cluster, self._masker, self._output, options.keep_namespaces, post)
+        scheduler = Scheduler(
+            self._tasks, jobs=options.jobs, fail_fast=options.fail_fast, cap=plan.cluster.capacity
+        )
+        dispatcher = Dispatcher(plan, options, scheduler, self._history, reporters, around, self._inbox)
+        try:
+            if cluster:
+                cluster.start()
+            dispatcher.run(self._refusals)
+        finally:
+            workers.hang_up()
+            if cluster:
+                self._leave(cluster, dispatcher)
+        while not self._inbox.empty():
+            dispatcher.step()
+        self._history.save()
+        statuses = {notebook.name: notebook.status for notebook in reporters.results.notebooks}
+        remember_statuses(plan.state_folder, statuses)
+        reporters.publish(replace(dispatcher.ending, time=time.time()))
+
+    def _find_machines(self, workers: Workers) -> None:
+        """Ray is not started where it would have nothing to decide."""
+        options, runnable = self._options, self._runnable
+        names = {notebook.name for notebook in runnable}
+        at_once = most_at_once(
+            [task for task in self._tasks if task.name in names], self._machine, options.jobs
+        )
+        wants_gpus = any(notebook.gpus for notebook in runnable)
+        if not runnable or (at_once <= 1 and not wants_gpus and not options.ray_address):
+            self._inbox.put(Machines({os.uname().nodename: self._machine}))
+            return
+        paths = {path for one in runnable for path in (one.path, one.requirements_file) if path}
+        settings = RaySettings(
+            options.ray_address,
+            self._machine,
+            find_gpus=wants_gpus and options.gpus is None,
+            folders=tuple({*map(os.path.dirname, paths), *(notebook.cwd for notebook in runnable)}),
+            secret_variables=tuple({name for notebook in self._plan.notebooks for name in notebook.secrets}),
+            masked_values=self._masker.values,
+        )
+        workers.use_ray(
+            settings, self._inbox.put, lambda reason: self._inbox.put(InfrastructureFailed(reason))
+        )
+
+    def _shared_cluster(self, scratch: Scratch) -> "SharedCluster":
+        from harness.cluster.shared import ClusterUnavailable, SharedCluster
+
+        def notify(notice: "Notice") -> None:
+            if isinstance(notice, ClusterUnavailable):
+                self._inbox.put(ClusterLost(notice.status, notice.reason))
+            else:
+                self._inbox.put(notice)
+
+        folder = scratch.files / "cluster"
+        folder.mkdir(mode=0o700)
+        return SharedCluster(
+            self._plan.cluster,
+            root=self._plan.root,
+            run_id=self._id,
+            scratch=folder,
+            output=self._output,
+            keep_cluster=self._options.keep_cluster,
+            masker=self._masker,
+            notify=notify,
+        )
+
+    def _leave(self, cluster: "SharedCluster", dispatcher: Dispatcher) -> None:
+        """On a thread, so that progress still shows and an interrupt can still hurry it."""
+
+        def time_left() -> float | None:
+            since = dispatcher.interrupted_at
+            return since and max(since + EVERYTHING_ENDED - time.monotonic(), 0.5)
+
+        left = threading.Event()
+
+        def leave() -> None:
+            try:
+                cluster.close(time_left())
+            finally:
+                left.set()
+                self._inbox.put(None)
+
+        was_interrupted = dispatcher.interrupted_at
+        threading.Thread(target=leave, daemon=True).start()
+        while not left.is_set():
+            dispatcher.step()
+            if dispatcher.interrupted_at != was_interrupted:
+                was_interrupted = dispatcher.interrupted_at
+                threading.Thread(target=cluster.close, args=(time_left(),), daemon=True).start()
