@@ -1,0 +1,71 @@
+"""nbharness cluster up, down, status and clean"""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from harness.cli.flags import cluster_flags, registry_flag
+
+if TYPE_CHECKING:
+    from harness.cluster.admin import Admin
+
+
+def _admin(flags: dict[str, Any]) -> "Admin":
+    """Looks at no notebook, so that a mistake in one does not stand in the way of cleaning up."""
+    from harness.cluster.admin import Admin
+    from harness.registry.cluster_spec import settle_cluster
+    from harness.registry.loading import Registry, find_registry, read_registry
+    from harness.registry.mistakes import Mistakes
+    from harness.registry.paths import Tree
+    from harness.request import read_options
+
+    options = read_options(**flags)
+    file = find_registry(options.registry)
+    is_needed = options.registry or not (options.kubeconfig or options.context)
+    mistakes = Mistakes(os.path.relpath(file) if file else "")
+    registry = read_registry(file, mistakes) if file and is_needed else Registry()
+    root = file.parent if file else Path.cwd()
+    spec = settle_cluster(registry.cluster, options, Tree(root), mistakes)
+    mistakes.raise_any()
+    entries = (registry.defaults, *registry.entries)
+    secrets = [os.environ.get(name, "") for entry in entries for name in entry.get("secrets", ())]
+    return Admin(spec, root, secrets, click.echo)
+
+
+@click.group("cluster")
+def command() -> None:
+    """Create, inspect, clean or delete the cluster."""
+
+
+@command.command()
+@registry_flag
+@cluster_flags
+def up(**flags: Any) -> None:
+    """Create the Kind cluster, and leave it for runs to reuse."""
+    _admin(flags).up()
+
+
+@command.command()
+@registry_flag
+@cluster_flags
+def down(**flags: Any) -> None:
+    """Delete the Kind cluster."""
+    _admin(flags).down()
+
+
+@command.command()
+@registry_flag
+@cluster_flags
+def status(**flags: Any) -> None:
+    """Show the cluster's nodes, their free capacity, and our namespaces."""
+    _admin(flags).status()
+
+
+@command.command()
+@registry_flag
+@cluster_flags
+def clean(**flags: Any) -> None:
+    """Remove the namespaces of dead runs, in any cluster."""
+    _admin(flags).clean()

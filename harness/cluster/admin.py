@@ -1,0 +1,142 @@
+"""What `nbharness cluster` does, outside any run. Each function tells its lines to `say`."""
+
+import contextlib
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from harness.cluster import namespaces, pods
+from harness.cluster.api import Api
+from harness.cluster.declared import describe
+from harness.cluster.errors import KindFailed
+from harness.cluster.kind import KindCluster
+from harness.cluster.kubeconfig import read_kubeconfig
+from harness.cluster.monitor import Monitor
+from harness.errors import InfrastructureError, UsageError
+from harness.masking import Masker
+from harness.plan import ClusterSpec
+from harness.units import counted, format_duration
+
+
+class Admin:
+    def __init__(
+        self, spec: ClusterSpec, root: Path, secrets: Iterable[str], say: Callable[[str], None]
+    ) -> None:
+        if not spec.is_named:
+            raise UsageError(
+                "No cluster is named. Set cluster.kind or cluster.context in the registry, "
+                "or add --context or --kubeconfig."
+            )
+        self._spec, self._root, self._masker, self._say = spec, root, Masker(secrets), say
+        self._name = spec.kind.name if spec.kind else ""
+
+    def up(self) -> None:
+        with self._kind() as kind:
+            try:
+                kind.up(keep=True)
+            except KindFailed as error:
+                self._say(error.output.rstrip())
+                folder = self._root / ".nbharness" / "kind-logs"
+                if kind.store_logs(folder):
+                    self._say(f"Kind's logs are in {folder}")
+                raise
+        self._say(f'Kind cluster "{self._name}" is up, and runs will reuse it.')
+        self._say(f"For kubectl: kind export kubeconfig --name {self._name}")
+
+    def down(self) -> None:
+        with self._kind() as kind:
+            existed = kind.down()
+        self._say(f'Deleted Kind cluster "{self._name}".' if existed else self._absence)
+
+    def status(self) -> None:
+        with self._connection() as api:
+            if not api:
+                raise InfrastructureError(f"{self._absence} Create it with: nbharness cluster up")
+            version = api.get("/version", patience=3)["gitVersion"]
+            self._say(f"{api.kubeconfig.context}: Kubernetes {version} at {api.kubeconfig.server}")
+            self._show_nodes(api)
+            found = namespaces.ours(api)
+            self._say(f"{counted(len(found), 'namespace')} of nbharness runs")
+            for namespace in found:
+                metadata, now = namespace["metadata"], api.server_time()
+                notebook = (metadata.get("annotations") or {}).get(namespaces.NOTEBOOK, "")
+                age = format_duration(max(0, round(now - pods.timestamp(metadata["creationTimestamp"]))))
+                state = "its run is dead" if namespaces.is_of_dead_run(namespace, now) else "in use"
+                state = "being deleted" if pods.is_leaving(namespace) else state
+                self._say(f"  {metadata['name']}: {notebook}, {age} old, {state}")
+
+    def clean(self) -> None:
+        with self._connection() as api:
+            if not api:
+                self._say(f"{self._absence} Nothing to clean.")
+                return
+            found = namespaces.ours(api, patience=3)
+            dead = [n["metadata"]["name"] for n in found if namespaces.is_of_dead_run(n, api.server_time())]
+            for name in dead:
+                self._say(f"Deleting {name}")
+                namespaces.delete(api, name, grace_seconds=0)
+            if stuck := namespaces.await_deletion(api, dead):
+                raise InfrastructureError("\n".join(map(namespaces.why_still_there, stuck)))
+            live = f" Left {len(found) - len(dead)} of live runs." if len(found) > len(dead) else ""
+            self._say(f"Removed {counted(len(dead), 'namespace')} of dead runs.{live}")
+
+    @property
+    def _absence(self) -> str:
+        return f'There is no Kind cluster "{self._name}".'
+
+    def _show_nodes(self, api: Api) -> None:
+        monitor = Monitor(api, lambda _: None)
+        try:
+            monitor.start()
+            capacity = monitor.snapshot()
+            names = monitor.facts("", "", {}).nodes
+        finally:
+            monitor.stop()
+        usable = {node.name: node for node in capacity.nodes}
+        self._say(counted(len(names), "node"))
+        for name in names:
+            if name not in usable:
+                self._say(f"  {name}: not usable (not ready, cordoned or tainted)")
+                continue
+            taken = pods.total(
+                pod.requests for pod in capacity.system_pods + capacity.other_pods if pod.node == name
+            )
+            offered = usable[name].allocatable
+            parts = [
+                f"{describe(key, offered[key])} ({describe(key, taken[key]).split()[0]} requested)"
+                for key in dict.fromkeys(("cpus", "memory", "gpus", *(key for key in offered if "/" in key)))
+                if offered.get(key)
+            ]
+            self._say(f"  {name}: {', '.join(parts)}")
+
+    @contextlib.contextmanager
+    def _kind(self) -> Iterator[KindCluster]:
+        if not self._spec.kind:
+            raise UsageError(
+                "Only a Kind cluster is created and deleted here. Set cluster.kind in the registry."
+            )
+        with tempfile.TemporaryDirectory(prefix="nbharness-") as scratch:
+            kind = KindCluster(
+                self._spec.kind,
+                root=self._root,
+                scratch=Path(scratch),
+                masker=self._masker,
+                stopped=threading.Event(),
+                say=self._say,
+                warn=self._say,
+            )
+            try:
+                yield kind
+            finally:
+                kind.release(lambda: False)
+
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[Api | None]:
+        if self._spec.kind:
+            with self._kind() as kind:
+                yield kind.connect() if kind.exists() else None
+        else:
+            kubeconfig = read_kubeconfig(self._spec.kubeconfig, self._spec.context)
+            with tempfile.TemporaryDirectory(prefix="nbharness-") as scratch:
+                yield Api(kubeconfig, Path(scratch), self._masker)

@@ -1,0 +1,198 @@
+"""One attempt's stay in the cluster: its namespace, from creation through verdict to deletion."""
+
+import contextlib
+import json
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.cluster import namespaces
+from harness.cluster.api import Api
+from harness.cluster.completion import Completion, Verdict
+from harness.cluster.conclusion import Conclusion
+from harness.cluster.errors import ApiError, WorkloadFailed
+from harness.cluster.kubeconfig import credentials
+from harness.cluster.manifests import Manifests
+from harness.cluster.monitor import Monitor
+from harness.cluster.parallel import run_together
+from harness.cluster.pods import has_ended
+from harness.cluster.recorder import Recorder
+from harness.errors import HarnessError, InfrastructureError
+from harness.events import Attempt, Status
+from harness.plan import ClusterSpec, Notebook, Workload
+
+__all__ = ["Landlord", "Lease", "Verdict", "WorkloadFailed"]
+
+FORCE_AFTER_SECONDS = 10.0  # a pod whose node does not answer never goes by itself
+
+
+@dataclass
+class Landlord:
+    """What the leases of one run share."""
+
+    api: Api
+    monitor: Monitor
+    spec: ClusterSpec
+    run_id: str
+    root: Path
+    scratch: Path
+    output: Path
+    warn: Callable[[str], None]
+    hurried: threading.Event  # the run is ending, with no time to let pods stop in peace
+    why_lost: str = ""
+    ended: threading.Event = field(default_factory=threading.Event)  # closed, or lost for good
+
+
+class Lease:
+    """Used from one thread: open, await_completion, conclude, release."""
+
+    def __init__(
+        self, landlord: Landlord, notebook: Notebook, attempt: int, on_pods_gone: Callable[[], None]
+    ) -> None:
+        self.namespace = namespaces.namespace_name(landlord.run_id, notebook.name, attempt)
+        self.kubeconfig = ""
+        self.is_kept = False
+        self.is_released = False
+        self.vacated = threading.Event()  # its namespace has been told to go, or stays on purpose
+        self._landlord, self._api = landlord, landlord.api
+        self._name, self._attempt, self._on_pods_gone = notebook.name, attempt, on_pods_gone
+        self._workload = notebook.workload or Workload()
+        self._recorder = Recorder(self._api, self.namespace)
+        self._completion = Completion(self._api, self.namespace, self._workload.must_complete)
+        self._opened = 0.0
+        self._exists = False
+        self._state = threading.Lock()
+        self._creating = threading.Lock()  # so that a deletion cannot overtake the creation
+
+    def open(self, stopped: threading.Event) -> None:
+        """Raise InfrastructureError, or WorkloadFailed when its manifests are refused."""
+        if not run_together([lambda: self._open(stopped)], stopped.is_set) or stopped.is_set():
+            raise InfrastructureError("stopped before its namespace was ready")
+
+    def await_completion(self, deadline: float, stopped: threading.Event) -> Verdict:
+        verdicts = []
+
+        def wait() -> None:
+            verdicts.append(self._completion.wait(deadline, stopped, lambda: self._landlord.why_lost))
+
+        if not self._workload.must_complete:
+            return Verdict(Status.PASSED)
+        run_together([wait], stopped.is_set)
+        return (
+            verdicts[0] if verdicts else Verdict(Status.CANCELLED, "stopped while waiting for must_complete")
+        )
+
+    def conclude(
+        self, attempt: Attempt, folder: Path, env: Mapping[str, str], stopped: threading.Event
+    ) -> None:
+        """Add what the cluster knows to the attempt. Never raises."""
+        if not self._exists:
+            return
+        attempt.namespace = self.namespace
+        landlord = self._landlord
+        conclusion = Conclusion(self._api, self.namespace, self._recorder, attempt, self._opened, stopped)
+        try:
+            conclusion.examine(self._workload, landlord.spec.logs, landlord.why_lost, landlord.output)
+            conclusion.run_commands(
+                landlord.spec.on_failure, landlord.root, env, self.kubeconfig, landlord.scratch
+            )
+            conclusion.store(folder / "cluster.json", landlord.output)
+        except Exception as error:  # the verdict stands without its diagnostics
+            attempt.warnings.append(self._api.masker.mask(f"cluster diagnostics were not kept: {error!r}"))
+
+    def release(self, keep: bool) -> None:
+        """Returns at once. `on_pods_gone` follows, after a snapshot without this attempt's pods."""
+        with self._state:
+            if self.is_released:
+                return
+            self.is_released, self.is_kept = True, keep and self._exists
+        self._stop_watching()
+        if self.is_kept:
+            self._landlord.warn(
+                f"Kept namespace {self.namespace} of {self._name}. Remove it with: nbharness cluster clean"
+            )
+        if self._opened and not self.is_kept:
+            threading.Thread(target=self._vacate, name=f"delete {self.namespace}", daemon=True).start()
+        else:
+            self._hand_back()
+
+    def _open(self, stopped: threading.Event) -> None:
+        landlord = self._landlord
+        try:
+            self._create(stopped)
+            self._recorder.start(stopped)
+            self._completion.watch(stopped)
+            user = self._api.kubeconfig.user()
+            for value in credentials(user):
+                self._api.masker.add(value)
+            self.kubeconfig = json.dumps(self._api.kubeconfig.document(user, self.namespace), indent=1)
+            namespaces.await_service_account(self._api, self.namespace, stopped)
+        except HarnessError as error:
+            raise InfrastructureError(f"no namespace could be made for it: {error}") from None
+        else:
+            manifests = Manifests(self._api, self.namespace, landlord.root, landlord.scratch, stopped)
+            manifests.apply(self._workload.manifests)
+            if self._workload.manifests:
+                self._completion.watch(stopped)  # they may have brought its CRD
+        finally:
+            if self.is_released:
+                self._stop_watching()
+
+    def _create(self, stopped: threading.Event) -> None:
+        landlord = self._landlord
+        with self._creating:
+            with self._state:
+                if self.is_released or stopped.is_set() or landlord.ended.is_set():
+                    raise InfrastructureError(landlord.why_lost or "the run is ending")
+                self._opened = time.time()
+            landlord.monitor.adopt(self.namespace, (self._name, self._attempt), self._recorder.on_pod)
+            namespaces.create(self._api, self.namespace, landlord.run_id, self._name, self._attempt, stopped)
+            self._exists = True
+
+    def _stop_watching(self) -> None:
+        self._recorder.stop()
+        self._completion.stop()
+
+    def _vacate(self) -> None:
+        ended = self._landlord.ended
+        try:
+            with self._creating:
+                # One second, not none: a forced pod leaves the API while its node still counts it.
+                while not self._delete(grace_seconds=1) and not ended.wait(1):
+                    pass
+            if not self._await_no_pods():
+                self._delete(grace_seconds=0)
+                self.vacated.set()
+                self._await_no_pods()
+        finally:
+            self._hand_back()
+
+    def _delete(self, grace_seconds: int) -> bool:
+        """Return False when another try may help. What is left is reported when the run ends."""
+        try:
+            namespaces.delete(self._api, self.namespace, grace_seconds, stopped=self._landlord.ended)
+        except ApiError as error:
+            return not error.is_passing
+        return True
+
+    def _await_no_pods(self) -> bool:
+        landlord, deadline = self._landlord, time.monotonic() + FORCE_AFTER_SECONDS
+        while landlord.monitor.has_pods(self.namespace) or self._server_has_pods():
+            if time.monotonic() > deadline or landlord.ended.is_set() or landlord.hurried.wait(0.05):
+                return False
+        return True
+
+    def _server_has_pods(self) -> bool:
+        """The watch may not yet have told of a pod that was made a moment ago."""
+        with contextlib.suppress(ApiError):
+            return not all(
+                map(has_ended, self._api.items(f"{namespaces.PATH}/{self.namespace}/pods", patience=0))
+            )
+        return False
+
+    def _hand_back(self) -> None:
+        self._landlord.monitor.disown(self.namespace)
+        self.vacated.set()
+        self._on_pods_gone()

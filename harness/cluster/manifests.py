@@ -1,0 +1,155 @@
+"""`workload.manifests`: applied in the notebook's namespace before its first cell."""
+
+import os
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from harness.cluster.api import Api
+from harness.cluster.commands import run_command
+from harness.cluster.discovery import Resource, discover
+from harness.cluster.errors import AccessDenied, ApiError, WorkloadFailed
+from harness.cluster.kubeconfig import Json
+from harness.cluster.text import last_lines, one_line
+from harness.errors import InfrastructureError
+
+KUSTOMIZE_SECONDS = 120
+NEW_KIND_SECONDS = 10  # for a CRD of these manifests to be served
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+
+
+class Manifests:
+    def __init__(self, api: Api, namespace: str, root: Path, scratch: Path, stopped: threading.Event) -> None:
+        self._api, self._namespace, self._root, self._scratch = api, namespace, root, scratch
+        self._stopped = stopped
+        self._resources: list[Resource] = []
+        self._new_kinds_by = 0.0
+
+    def apply(self, paths: Sequence[Path]) -> None:
+        """All are read first, so that a mistake in the last starts nothing."""
+        for place, item in [found for path in paths for found in self._read(path)]:
+            if self._stopped.is_set():
+                return
+            self._apply(place, item)
+
+    def _read(self, path: Path) -> Iterator[tuple[str, Json]]:
+        place = os.path.relpath(path, self._root)
+        try:
+            if not path.is_dir():
+                text = path.read_bytes()
+            elif any((path / name).exists() for name in _KUSTOMIZATIONS):
+                text = self._kustomize(path, place)
+            else:
+                files = sorted(file for file in path.iterdir() if file.suffix in (".yaml", ".yml", ".json"))
+                if not files:
+                    raise WorkloadFailed(f"{place}: this folder has no kustomization.yaml and no manifests")
+                for file in files:
+                    yield from self._read(file)
+                return
+        except OSError as error:
+            raise WorkloadFailed(f"{place}: cannot read this manifest: {error.strerror}") from None
+        yield from ((place, item) for item in parse_manifest(text, place))
+
+    def _kustomize(self, path: Path, place: str) -> bytes:
+        tools = (["kubectl", "kustomize"], ["kustomize", "build"])
+        tool = next((tool for tool in tools if shutil.which(tool[0])), None)
+        if not tool:
+            raise InfrastructureError(f"{place} is a kustomize folder. Install kubectl or kustomize")
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            built = Path(folder, "built.yaml")
+            record = run_command(
+                [*tool, str(path), "--output", str(built)],
+                cwd=self._root,
+                env={},
+                seconds=KUSTOMIZE_SECONDS,
+                stopped=self._stopped,
+                masker=self._api.masker,
+            )
+            if record.exit_status != 0:
+                raise WorkloadFailed(
+                    f"{place}: kustomize failed: {last_lines(record.output, 2) or 'out of time'}"
+                )
+            return built.read_bytes()
+
+    def _apply(self, place: str, item: Json) -> None:
+        resource, metadata = self._resource(place, item), item["metadata"]
+        if resource.is_namespaced:
+            metadata["namespace"] = self._namespace
+        path, name = resource.path(self._namespace), str(metadata.get("name") or "")
+        query = {"fieldManager": "nbharness", "fieldValidation": "Strict"}
+        try:
+            if name:
+                self._api.call(
+                    "PATCH",
+                    f"{path}/{quote(name, safe='')}",
+                    item,
+                    query=query | {"force": "true"},
+                    headers={"Content-Type": "application/apply-patch+yaml"},
+                    stopped=self._stopped,
+                )
+            else:
+                self._api.call("POST", path, item, query=query, stopped=self._stopped)
+        except ApiError as error:
+            if isinstance(error, AccessDenied) or error.is_passing:
+                raise
+            what = f"{resource.kind} {name or metadata['generateName']}"
+            raise WorkloadFailed(f"{place}: {what} was refused: {one_line(str(error))}") from None
+        if resource.kind == "CustomResourceDefinition":
+            self._new_kinds_by = time.monotonic() + NEW_KIND_SECONDS
+
+    def _resource(self, place: str, item: Json) -> Resource:
+        wanted, is_last_look = (item["apiVersion"], item["kind"]), False
+        while True:
+            for resource in self._resources:
+                if (resource.api_version, resource.kind) == wanted:
+                    return resource
+            if is_last_look:
+                raise WorkloadFailed(
+                    f"{place}: the cluster has no kind {wanted[1]} in {wanted[0]}. Is its CRD installed?"
+                )
+            is_last_look = time.monotonic() > self._new_kinds_by or self._stopped.wait(0.1)
+            self._resources = discover(self._api, stopped=self._stopped)
+
+
+def parse_manifest(text: bytes, place: str) -> list[Json]:
+    """Read as kubectl does, which is YAML 1.1: `0644` is octal, and a date is text."""
+    from ruamel.yaml import YAML
+    from ruamel.yaml.constructor import SafeConstructor
+    from ruamel.yaml.error import YAMLError
+    from ruamel.yaml.resolver import VersionedResolver
+
+    class Constructor(SafeConstructor):
+        pass
+
+    class Resolver(VersionedResolver):
+        processing_version = (1, 1)
+
+    for tag in ("timestamp", "binary", "value"):
+        Constructor.add_constructor(f"tag:yaml.org,2002:{tag}", Constructor.construct_yaml_str)
+    reader = YAML(typ="safe", pure=True)
+    reader.Constructor, reader.Resolver = Constructor, Resolver
+    try:
+        documents = list(reader.load_all(text))
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f":{mark.line + 1}" if mark else ""
+        raise WorkloadFailed(
+            f"{place}{line}: not valid YAML: {getattr(error, 'problem', 'not text')}"
+        ) from None
+    return [item for document in documents if document is not None for item in _objects(document, place)]
+
+
+def _objects(document: Any, place: str) -> Iterator[Json]:
+    match document:
+        case {"kind": str(kind), "items": list(items)} if kind.endswith("List"):
+            for item in items:
+                yield from _objects(item, place)
+        case {"apiVersion": str(), "kind": str(), "metadata": {"name": str()} | {"generateName": str()}}:
+            yield document
+        case _:
+            raise WorkloadFailed(f"{place}: each object needs apiVersion, kind and metadata.name")

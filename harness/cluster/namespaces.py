@@ -1,0 +1,171 @@
+"""Our namespaces: their names, the marks that say whose they are, and their deletion."""
+
+import contextlib
+import hashlib
+import os
+import re
+import socket
+import threading
+import time
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from harness.cluster.api import Api
+from harness.cluster.errors import ApiError
+from harness.cluster.kubeconfig import Json
+from harness.cluster.pods import is_leaving
+from harness.errors import InfrastructureError
+
+PATH = "/api/v1/namespaces"
+MANAGED_BY = "app.kubernetes.io/managed-by"
+RUN = "nbharness/run"
+NOTEBOOK = "nbharness/notebook"
+ATTEMPT = "nbharness/attempt"
+PROCESS = "nbharness/process"  # machine/pid/start: decides on the same machine, at once
+HEARTBEAT = "nbharness/heartbeat"  # by the server's clock: decides on any other machine
+
+HEARTBEAT_SECONDS = 60
+DEAD_AFTER_SECONDS = 600
+SERVICE_ACCOUNT_SECONDS = 30
+DELETION_SECONDS = 30.0
+
+
+def _digest(text: str, length: int) -> str:
+    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:length]
+
+
+def namespace_name(run_id: str, notebook: str, attempt: int) -> str:
+    words = re.sub("[^a-z0-9]+", "-", notebook.lower())[-36:].strip("-")
+    return "-".join(filter(None, ("nb", words, _digest(repr((run_id, notebook, attempt)), 10))))
+
+
+def run_label(run_id: str) -> str:
+    return (
+        run_id
+        if re.fullmatch("[a-zA-Z0-9]([a-zA-Z0-9_.-]{0,61}[a-zA-Z0-9])?", run_id)
+        else _digest(run_id, 16)
+    )
+
+
+def create(api: Api, name: str, run_id: str, notebook: str, attempt: int, stopped: threading.Event) -> None:
+    annotations = {
+        NOTEBOOK: api.masker.mask(notebook).encode(errors="replace").decode(),
+        ATTEMPT: str(attempt),
+        PROCESS: _process_mark(os.getpid()),
+        HEARTBEAT: str(round(api.server_time())),
+    }
+    labels = {MANAGED_BY: "nbharness", RUN: run_label(run_id)}
+    body = {"metadata": {"name": name, "labels": labels, "annotations": annotations}}
+    try:
+        api.call("POST", PATH, body, stopped=stopped)
+    except ApiError as error:
+        if error.status != 409:  # the name is ours alone, so an earlier try got through
+            raise
+
+
+def await_service_account(api: Api, name: str, stopped: threading.Event) -> None:
+    """It arrives a moment after the namespace, and pods are refused until then."""
+    deadline = time.monotonic() + SERVICE_ACCOUNT_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            api.get(f"{PATH}/{name}/serviceaccounts/default", stopped=stopped)
+            return
+        except ApiError as error:
+            if error.status != 404 or stopped.wait(0.05):
+                raise
+    raise InfrastructureError(
+        f"namespace {name} got no service account in {SERVICE_ACCOUNT_SECONDS}s. Is the controller manager running?"
+    )
+
+
+def _annotate(api: Api, name: str, annotations: Json) -> None:
+    with contextlib.suppress(ApiError):
+        body = {"metadata": {"annotations": annotations}}
+        headers = {"Content-Type": "application/merge-patch+json"}
+        api.call("PATCH", f"{PATH}/{name}", body, headers=headers, patience=1, seconds=10)
+
+
+def mark_ended(api: Api, name: str) -> None:
+    """So that `cluster clean` takes a kept namespace at once, from any machine."""
+    _annotate(api, name, {PROCESS: None, HEARTBEAT: "0"})
+
+
+def mark_alive(api: Api, name: str) -> None:
+    _annotate(api, name, {HEARTBEAT: str(round(api.server_time()))})
+
+
+def delete(api: Api, name: str, grace_seconds: int, **options: Any) -> None:
+    """Left to the namespace controller, a pod that ignores SIGTERM would hold its GPUs for 40 s."""
+    try:
+        api.call("DELETE", f"{PATH}/{name}", **options)
+    except ApiError as error:
+        if error.status == 404:
+            return
+        if error.status != 409:  # already on its way
+            raise
+    with contextlib.suppress(ApiError):
+        api.call("DELETE", f"{PATH}/{name}/pods", {"gracePeriodSeconds": grace_seconds}, **options)
+
+
+def ours(api: Api, run_id: str | None = None, **options: Any) -> list[Json]:
+    selector = f"{MANAGED_BY}=nbharness,{RUN}" + (f"={run_label(run_id)}" if run_id else "")
+    return api.items(PATH, query={"labelSelector": selector}, **options)
+
+
+def await_deletion(api: Api, names: Collection[str]) -> list[Json]:
+    """Return those that are still there after a bounded wait."""
+    deadline = time.monotonic() + DELETION_SECONDS
+    while True:
+        left = [namespace for namespace in ours(api) if namespace["metadata"]["name"] in names]
+        if not left or time.monotonic() > deadline:
+            return left
+        time.sleep(0.2)
+
+
+def why_still_there(namespace: Json) -> str:
+    name = namespace["metadata"]["name"]
+    if not is_leaving(namespace):
+        return f"Namespace {name} could not be deleted. Remove it with: nbharness cluster clean"
+    conditions = namespace.get("status", {}).get("conditions") or []
+    holds = [condition.get("message", "") for condition in conditions if condition["status"] == "True"]
+    if finalizers := namespace["metadata"].get("finalizers"):
+        holds.append(f"It has the finalizers {', '.join(finalizers)}")
+    reasons = "".join(f" {hold.rstrip('.')}." for hold in holds)
+    return f"Namespace {name} is stuck in deletion.{reasons} See: kubectl describe namespace {name}"
+
+
+def is_of_dead_run(namespace: Json, server_time: float) -> bool:
+    """When in doubt, the run lives."""
+    annotations: dict[str, str] = namespace["metadata"].get("annotations") or {}
+    mark = annotations.get(PROCESS, "")
+    if match := re.fullmatch(rf"{_machine()}/([0-9]{{1,9}})/.*", mark):
+        with contextlib.suppress(psutil.AccessDenied, PermissionError):
+            return _process_mark(int(match[1])) != mark
+    heartbeat = annotations.get(HEARTBEAT, "")
+    return heartbeat.isdecimal() and server_time - int(heartbeat) > DEAD_AFTER_SECONDS
+
+
+def _machine() -> str:
+    """The same wherever a process id means the same process: containers of one host differ."""
+    try:
+        identity = Path("/proc/sys/kernel/random/boot_id").read_text() + os.readlink("/proc/self/ns/pid")
+    except OSError:
+        identity = str(round(psutil.boot_time()))
+    return _digest(f"{socket.gethostname()} {os.getuid()} {identity}", 16)
+
+
+def _process_mark(pid: int) -> str:
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return ""
+        if psutil.LINUX:  # ticks since boot; psutil's start time moves when the clock is set
+            started = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19].decode()
+        else:
+            started = str(round(process.create_time()))
+    except (psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
+        return ""
+    return f"{_machine()}/{pid}/{started}"

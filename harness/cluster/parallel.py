@@ -1,0 +1,44 @@
+"""Runs jobs side by side for a bounded time. Its threads never keep the process from ending."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+
+THREADS = 8
+
+
+def run_together(jobs: Iterable[Callable[[], object]], is_over: Callable[[], bool]) -> bool:
+    """Return whether they all finished before `is_over`. A job's exception is raised here."""
+    waiting = deque(jobs)
+    errors: list[Exception] = []
+
+    def work() -> None:
+        while True:
+            try:
+                job = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                job()
+            except Exception as error:
+                errors.append(error)
+
+    threads = [threading.Thread(target=work, daemon=True) for _ in range(min(THREADS, len(waiting)))]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        while thread.is_alive():
+            if is_over():
+                waiting.clear()
+                return False
+            thread.join(0.05)
+    if errors:
+        raise errors[0]
+    return True
+
+
+def after(seconds: float, stopped: threading.Event) -> Callable[[], bool]:
+    """An `is_over` for a time limit that a stop cuts short."""
+    deadline = time.monotonic() + seconds
+    return lambda: stopped.is_set() or time.monotonic() > deadline

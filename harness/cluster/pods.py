@@ -1,0 +1,154 @@
+"""What a pod's JSON says: its requests, its state, and what is wrong with it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from enum import IntEnum
+
+from harness.cluster.kubeconfig import Json
+from harness.units import parse_quantity
+
+GPU = "nvidia.com/gpu"
+_OUR_NAMES = {"cpu": "cpus", GPU: "gpus"}
+_IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+_START_REASONS = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
+
+
+class Trouble(IntEnum):
+    """In the order of blame: a pod that exits has often only given up on a peer that never came."""
+
+    OUT_OF_MEMORY = 1
+    EVICTED = 2
+    IMAGE = 3
+    CANNOT_START = 4
+    UNSCHEDULABLE = 5
+    EXITED = 6
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    trouble: Trouble
+    text: str  # completes "pod NAME ..."
+    container: str = ""
+
+
+def timestamp(text: str | None) -> float:
+    return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp() if text else 0.0
+
+
+def amounts(quantities: Mapping[str, str] | None) -> dict[str, float]:
+    return {_OUR_NAMES.get(name, name): parse_quantity(value) for name, value in (quantities or {}).items()}
+
+
+def total(requests: Iterable[Mapping[str, float]]) -> Counter[str]:
+    result: Counter[str] = Counter()
+    for request in requests:
+        result.update(request)
+    return result
+
+
+def requests(pod: Json) -> dict[str, float]:
+    """As the scheduler counts: an init container runs beside only the sidecars that came before it."""
+
+    def own(part: Json) -> dict[str, float]:
+        return amounts((part.get("resources") or {}).get("requests"))
+
+    spec = pod["spec"]
+    sidecars: list[dict[str, float]] = []
+    starting: Counter[str] = Counter()
+    for container in spec.get("initContainers") or []:
+        starting |= total([*sidecars, own(container)])
+        if container.get("restartPolicy") == "Always":
+            sidecars.append(own(container))
+    needed = starting | total([*sidecars, *map(own, spec["containers"])])
+    whole = total([{**needed, **own(spec)}, amounts(spec.get("overhead"))])
+    return {name: round(amount, 6) for name, amount in whole.items() if amount}
+
+
+def phase(pod: Json) -> str:
+    return str(pod.get("status", {}).get("phase", "Pending"))
+
+
+def has_ended(pod: Json) -> bool:
+    return phase(pod) in ("Succeeded", "Failed")
+
+
+def is_leaving(item: Json) -> bool:
+    return bool(item["metadata"].get("deletionTimestamp"))
+
+
+def why_unschedulable(pod: Json) -> str | None:
+    for condition in pod.get("status", {}).get("conditions") or []:
+        if condition["type"] == "PodScheduled" and condition.get("reason") == "Unschedulable":
+            # What follows is about preemption and device claims, and is the same for nearly every pod.
+            message = condition.get("message", "").split(" preemption:")[0].split(" no new claims")[0]
+            return str(message).rstrip(". ,") or "no reason was given"
+    return None
+
+
+def containers(pod: Json) -> Iterator[tuple[str, bool, Json]]:
+    """Each container's name, whether it is an init container, and its status."""
+    for key, is_init in (("initContainer", True), ("container", False)):
+        statuses = {status["name"]: status for status in pod.get("status", {}).get(f"{key}Statuses") or []}
+        for container in pod["spec"].get(f"{key}s") or []:
+            yield container["name"], is_init, statuses.get(container["name"], {})
+
+
+def container_state(status: Json) -> str:
+    state = status.get("state") or {}
+    if ended := state.get("terminated"):
+        reason = ended.get("reason", "Error")
+        return f"exited {ended['exitCode']}" + ("" if reason in ("Completed", "Error") else f": {reason}")
+    if "running" in state:
+        return "running"
+    return f"waiting: {(state.get('waiting') or {}).get('reason', 'not started')}"
+
+
+def summary(pod: Json) -> str:
+    """Like the STATUS column of kubectl."""
+    if is_leaving(pod):
+        return "Terminating"
+    if why_unschedulable(pod):
+        return "Unschedulable"
+    for _, is_init, status in containers(pod):
+        state = status.get("state") or {}
+        reason = (state.get("waiting") or state.get("terminated") or {}).get("reason")
+        if reason and reason != "Completed" and phase(pod) != "Succeeded":
+            return f"Init:{reason}" if is_init else str(reason)
+    return str(pod.get("status", {}).get("reason") or phase(pod))
+
+
+def problem(pod: Json) -> Problem | None:
+    if phase(pod) == "Succeeded":
+        return None
+    status = pod.get("status", {})
+    found = [each for container in containers(pod) for each in _container_problems(pod, *container)]
+    if phase(pod) == "Failed" and status.get("reason"):
+        found.append(Problem(Trouble.EVICTED, f"was ended ({status['reason']}): {status.get('message', '')}"))
+    if why := why_unschedulable(pod):
+        found.append(Problem(Trouble.UNSCHEDULABLE, f"is unschedulable: {why}"))
+    return min(found, default=None)
+
+
+def _container_problems(pod: Json, name: str, is_init: bool, status: Json) -> Iterator[Problem]:
+    spec = next(c for c in pod["spec"]["initContainers" if is_init else "containers"] if c["name"] == name)
+    which = f"init container {name}" if is_init else f"container {name}"
+    state = status.get("state") or {}
+    waiting = state.get("waiting") or {}
+    if waiting.get("reason") in _IMAGE_REASONS:
+        detail = waiting.get("message") or waiting["reason"]
+        yield Problem(Trouble.IMAGE, f"cannot pull image {spec.get('image')}: {detail}", name)
+    elif waiting.get("reason") in _START_REASONS:
+        yield Problem(Trouble.CANNOT_START, f"cannot start {which}: {waiting.get('message', '')}", name)
+    ended = state.get("terminated") or (status.get("lastState") or {}).get("terminated")
+    if not ended:
+        return
+    if ended.get("reason") == "OOMKilled":
+        limit = ((spec.get("resources") or {}).get("limits") or {}).get("memory")
+        detail = f"{which}, memory limit {limit}" if limit else which
+        yield Problem(Trouble.OUT_OF_MEMORY, f"was OOMKilled: {detail}", name)
+    elif ended.get("reason") in ("StartError", "ContainerCannotRun"):
+        yield Problem(Trouble.CANNOT_START, f"cannot start {which}: {ended.get('message', '')}", name)
+    elif ended["exitCode"] and not (spec.get("restartPolicy") == "Always" and has_ended(pod)):
+        yield Problem(Trouble.EXITED, f"{which} exited {ended['exitCode']}", name)

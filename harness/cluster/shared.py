@@ -1,0 +1,270 @@
+"""The one cluster that a run shares: getting it, keeping in touch with it, and leaving it clean."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.capacity import ClusterCapacity
+from harness.cluster import namespaces
+from harness.cluster.api import Api
+from harness.cluster.errors import ApiError, KindFailed, KindMissing
+from harness.cluster.kind import KindCluster
+from harness.cluster.kubeconfig import Json, read_kubeconfig
+from harness.cluster.lease import Landlord, Lease
+from harness.cluster.monitor import Monitor
+from harness.cluster.parallel import run_together
+from harness.cluster.pods import is_leaving
+from harness.errors import HarnessError
+from harness.events import ClusterFailed, ClusterProgressed, ClusterReady, RunWarned, Status
+from harness.masking import Masker
+from harness.plan import ClusterSpec, Notebook
+from harness.units import format_duration
+
+PULSE_SECONDS = 5.0
+LOST_AFTER_SECONDS = 60.0  # an API server that is only restarting is back by then
+KIND_DELETION_SECONDS = 150
+
+
+@dataclass(frozen=True)
+class ClusterUnavailable:
+    """SKIPPED: this machine cannot have it. ERROR: it could not be had, or is lost for good."""
+
+    status: Status
+    reason: str
+
+
+Notice = ClusterProgressed | ClusterReady | ClusterFailed | RunWarned | ClusterCapacity | ClusterUnavailable
+
+
+def check_cluster_spec(spec: ClusterSpec) -> None:
+    """Raise UsageError for a missing or damaged kubeconfig, or an unknown context. Contacts nothing."""
+    if spec.is_named and not spec.kind:
+        read_kubeconfig(spec.kubeconfig, spec.context)
+
+
+class SharedCluster:
+    def __init__(
+        self,
+        spec: ClusterSpec,
+        *,
+        root: Path,
+        run_id: str,
+        scratch: Path,
+        output: Path,
+        keep_cluster: bool,
+        masker: Masker,
+        notify: Callable[[Notice], None],
+    ) -> None:
+        self.is_on_loopback = False
+        self._spec, self._root, self._run_id, self._scratch, self._output = (
+            spec,
+            root,
+            run_id,
+            scratch,
+            output,
+        )
+        self._keep_cluster, self._masker, self._notify = keep_cluster, masker, notify
+        self._closing = threading.Event()
+        self._hurried = threading.Event()
+        self._close_by = float("inf")
+        self._lock = threading.Lock()
+        self._leases: list[Lease] = []
+        self._landlord: Landlord | None = None
+        self._thread = threading.Thread(target=self._serve, name="cluster", daemon=True)
+        self._settled = threading.Event()  # nothing more will be created
+        self._settled.set()
+        self._kind = spec.kind and KindCluster(
+            spec.kind,
+            root=root,
+            scratch=scratch,
+            masker=masker,
+            stopped=self._closing,
+            say=self._say,
+            warn=self._warn,
+        )
+
+    def start(self) -> None:
+        """Returns at once. ClusterReady and a ClusterCapacity follow, or ClusterUnavailable."""
+        if not self._closing.is_set():
+            self._settled.clear()
+            self._thread.start()
+
+    def lease(self, notebook: Notebook, attempt: int, on_pods_gone: Callable[[], None]) -> Lease:
+        assert self._landlord, "a lease needs a cluster that has been ready"
+        lease = Lease(self._landlord, notebook, attempt, on_pods_gone)
+        with self._lock:
+            self._leases = [*(old for old in self._leases if old.is_kept or not old.vacated.is_set()), lease]
+        return lease
+
+    def close(self, seconds: float | None) -> None:
+        """With `seconds`, the run was interrupted. A second call may shorten a first that still waits."""
+        if seconds is not None:
+            self._close_by = min(self._close_by, time.monotonic() + seconds)
+            self._hurried.set()
+        if self._closing.is_set():
+            return
+        self._closing.set()
+        self._wait(self._settled, self._after(2))
+        if landlord := self._landlord:
+            self._leave(landlord)
+        if self._kind:
+            self._kind.release(self._after(KIND_DELETION_SECONDS))
+
+    def _serve(self) -> None:
+        try:
+            landlord = self._connect()
+        except KindMissing as error:
+            if not self._closing.is_set():
+                self._notify(ClusterUnavailable(Status.SKIPPED, str(error)))
+            return
+        except Exception as error:  # whatever it is, notebooks must not wait for ever
+            self._fail_to_start(error)
+            return
+        finally:
+            self._settled.set()
+        if why := self._keep_in_touch(landlord):
+            landlord.why_lost = why
+            landlord.ended.set()
+            self._give_up(ClusterFailed(why))
+
+    def _connect(self) -> Landlord:
+        spec = self._spec
+        if self._kind:
+            api = self._kind.up(self._keep_cluster)
+        else:
+            api = Api(read_kubeconfig(spec.kubeconfig, spec.context), self._scratch, self._masker)
+        self.is_on_loopback = api.kubeconfig.is_on_loopback
+        version = api.get("/version", patience=3, seconds=10, stopped=self._closing)["gitVersion"]
+        monitor = Monitor(api, self._notify)
+        landlord = Landlord(
+            api,
+            monitor,
+            spec,
+            self._run_id,
+            self._root,
+            self._scratch,
+            self._output,
+            self._warn,
+            self._hurried,
+        )
+        try:
+            monitor.start()
+            if self._closing.is_set():
+                raise ApiError("the run has ended")
+        except ApiError:
+            monitor.stop()
+            raise
+        self._landlord = landlord
+        name = spec.kind.name if spec.kind else api.kubeconfig.context
+        self._notify(ClusterReady(monitor.facts(name, version, spec.capacity)))
+        monitor.start_publishing()
+        return landlord
+
+    def _fail_to_start(self, error: Exception) -> None:
+        if self._closing.is_set():
+            return
+        reason = str(error) if isinstance(error, HarnessError) else f"{type(error).__name__}: {error}"
+        logs = []
+        if self._kind:
+            with contextlib.suppress(OSError):
+                stored = self._kind.store_logs(self._output / "cluster")
+                logs = [path.relative_to(self._output).as_posix() for path in stored]
+            self._kind.let_go()
+        if isinstance(error, KindFailed):
+            self._give_up(ClusterFailed(self._masker.mask(reason), error.output, logs))
+        else:
+            self._give_up(ClusterFailed(self._masker.mask(f"cannot use the cluster: {reason}"), "", logs))
+
+    def _give_up(self, failure: ClusterFailed) -> None:
+        self._notify(failure)
+        self._notify(ClusterUnavailable(Status.ERROR, failure.reason))
+
+    def _keep_in_touch(self, landlord: Landlord) -> str:
+        """Return why the cluster is lost, or nothing once the run has ended."""
+        api, last_heartbeat, failing_since = landlord.api, time.monotonic(), None
+        while not landlord.ended.wait(PULSE_SECONDS):
+            asked = time.monotonic()
+            try:
+                api.get(f"{namespaces.PATH}/default", patience=1, seconds=10)
+            except ApiError as error:
+                if error.is_passing or error.status == 401:
+                    failing_since = failing_since or asked
+                    if time.monotonic() - failing_since >= LOST_AFTER_SECONDS:
+                        return f"the cluster went away: for {format_duration(LOST_AFTER_SECONDS)}, {error}"
+                    continue
+            failing_since = None
+            if denial := landlord.monitor.denial:
+                return f"cannot follow the cluster's capacity: {denial}"
+            if asked - last_heartbeat >= namespaces.HEARTBEAT_SECONDS:
+                last_heartbeat = asked
+                for lease in self._leases:
+                    if (lease.is_kept or not lease.is_released) and not self._closing.is_set():
+                        namespaces.mark_alive(api, lease.namespace)
+        return ""
+
+    def _leave(self, landlord: Landlord) -> None:
+        leases = self._leases
+        for lease in leases:
+            lease.release(keep=False)
+        kept = [lease.namespace for lease in leases if lease.is_kept]
+        if self._kind and self._kind.will_delete:
+            if kept:
+                self._warn(
+                    "The kept namespaces go with the Kind cluster. Add --keep-cluster to look into them."
+                )
+            self._hurried.set()  # still deleted, since the cluster stays if another run has joined it
+            is_over = self._after(2)
+            for lease in leases:
+                self._wait(lease.vacated, is_over)
+        else:
+            self._clear_namespaces(landlord, leases, kept)
+        landlord.ended.set()
+        landlord.monitor.stop()
+        landlord.api.close()
+
+    def _clear_namespaces(self, landlord: Landlord, leases: list[Lease], kept: list[str]) -> None:
+        api = landlord.api
+        left: list[Json] = []
+        is_over = self._after(namespaces.DELETION_SECONDS)
+
+        def clear() -> None:
+            for name in kept:
+                namespaces.mark_ended(api, name)
+            while not is_over():
+                listed = namespaces.ours(api, self._run_id, patience=3, seconds=10)
+                left[:] = [namespace for namespace in listed if namespace["metadata"]["name"] not in kept]
+                if not left and all(lease.vacated.is_set() for lease in leases):
+                    return
+                time.sleep(0.2)
+
+        try:
+            if landlord.why_lost:
+                raise ApiError(landlord.why_lost)
+            run_together([clear], is_over)
+        except ApiError as error:
+            if leases:
+                self._warn(
+                    f"Namespaces may be left, since {error}. Remove them with: nbharness cluster clean"
+                )
+            return
+        for namespace in left:
+            # After an interrupt there is no time to see a deletion through; it ends by itself.
+            if not (self._hurried.is_set() and is_leaving(namespace)):
+                self._warn(namespaces.why_still_there(namespace))
+
+    def _after(self, seconds: float) -> Callable[[], bool]:
+        deadline = time.monotonic() + seconds
+        return lambda: time.monotonic() > min(deadline, self._close_by)
+
+    def _wait(self, event: threading.Event, is_over: Callable[[], bool]) -> None:
+        while not event.wait(0.02) and not is_over():
+            pass
+
+    def _say(self, message: str) -> None:
+        self._notify(ClusterProgressed(message))
+
+    def _warn(self, message: str) -> None:
+        self._notify(RunWarned(self._masker.mask(message)))

@@ -1,0 +1,40 @@
+"""Bounded text. It is masked before it is cut, since half a secret can no longer be recognised."""
+
+from harness.limits import POD_LOG_BYTES
+from harness.masking import Masker
+from harness.units import format_bytes
+
+CUT = "[nbharness: earlier output was cut"
+
+
+class Tail:
+    """The last bytes of a stream of any length."""
+
+    def __init__(self, limit: int = POD_LOG_BYTES) -> None:
+        self.limit = limit
+        self.size = 0
+        self._data = bytearray()
+
+    def add(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        self._data += chunk
+        del self._data[: -self.limit]
+
+    def text(self, masker: Masker) -> str:
+        text = masker.mask(bytes(self._data).decode(errors="replace"))
+        if self.size <= self.limit:
+            return text
+        # It may begin with the end of a secret, which an encoding can make several times longer.
+        text = text[min(6 * max(map(len, masker.values), default=0), self.limit // 4) :]
+        whole_lines = text[text.find("\n", 0, 1000) + 1 :]
+        return f"{CUT}; at most {format_bytes(self.limit)} is kept]\n{whole_lines}"
+
+
+def one_line(text: str, limit: int = 400) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def last_lines(text: str, count: int = 1) -> str:
+    lines = [line for line in text.splitlines() if line.strip()]
+    return " | ".join(one_line(line, 200) for line in lines[-count:])

@@ -1,0 +1,95 @@
+"""Keeps up with a collection of objects, through broken connections and expired versions."""
+
+import json
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from harness.cluster.api import Api, Stream
+from harness.cluster.errors import ApiError
+from harness.cluster.kubeconfig import Json
+
+WATCH_SECONDS = 120  # then the server ends it, so that a connection which died silently is noticed
+
+
+class Watch:
+    """Calls `on_change(object, is_deleted)` for what exists, and then from a thread for each change.
+
+    An object that went while the watch was broken is told as deleted with its identity alone.
+    """
+
+    def __init__(self, api: Api, path: str, on_change: Callable[[Json, bool], None]) -> None:
+        self._api, self._path, self._on_change = api, path, on_change
+        self._stream = Stream()
+        self._version = ""
+        self._known: dict[str, Json] = {}
+        self.error: ApiError | None = None  # why it is behind just now
+
+    def start(self, stopped: threading.Event | None = None) -> None:
+        self._list(stopped)
+        threading.Thread(target=self._follow, name=f"watch {self._path}", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stream.end()
+
+    def _list(self, stopped: threading.Event | None) -> None:
+        missing, version = dict(self._known), ""
+        for page in self._api.pages(self._path, stopped=stopped):
+            version = page["metadata"]["resourceVersion"]
+            for item in page.get("items") or []:
+                missing.pop(item["metadata"]["uid"], None)
+                self._tell(item, False)
+        for metadata in missing.values():
+            self._tell({"metadata": metadata}, True)
+        self._version = version
+
+    def _follow(self) -> None:
+        ended = self._stream.ended
+        while not ended.is_set():
+            try:
+                if not self._version:
+                    self._list(ended)
+                self._watch()
+                self.error = None
+                ended.wait(0.1)
+            except ApiError as error:
+                # 410: the version is too old. 504: too new, after the server's store was restored.
+                if error.status in (410, 504):
+                    self._version = ""
+                self.error = error
+                ended.wait(0.1 if error.status in (0, 410) else 1)
+
+    def _watch(self) -> None:
+        query = {
+            "watch": "true",
+            "resourceVersion": self._version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": WATCH_SECONDS,
+        }
+        for event in _documents(
+            self._stream.read(self._api, self._path, query=query, seconds=WATCH_SECONDS + 15)
+        ):
+            item, self.error = event["object"], None
+            if event["type"] == "ERROR":
+                raise ApiError(item.get("message", ""), item.get("code", 500))
+            if event["type"] != "BOOKMARK":
+                self._tell(item, event["type"] == "DELETED")
+            self._version = item["metadata"]["resourceVersion"]
+
+    def _tell(self, item: Json, is_deleted: bool) -> None:
+        metadata = item["metadata"]
+        if is_deleted:
+            self._known.pop(metadata["uid"], None)
+        else:
+            self._known[metadata["uid"]] = {key: metadata.get(key) for key in ("uid", "name", "namespace")}
+        self._on_change(item, is_deleted)
+
+
+def _documents(chunks: Iterable[bytes]) -> Iterator[Any]:
+    rest = b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        try:
+            yield from [json.loads(line) for line in lines if line.strip()]
+        except ValueError:
+            raise ApiError("a watch sent something other than JSON", 500) from None
