@@ -1,5 +1,6 @@
 """Progress that is redrawn in place, below the lines already printed. Only a real terminal loads rich."""
 
+import os
 from typing import IO, TextIO, cast
 
 import rich.console
@@ -26,7 +27,13 @@ class LiveConsole(Console):
             force_interactive=True,
             color_system=None,
         )
-        self._live = Live(console=screen, auto_refresh=False, transient=True, redirect_stdout=False)
+        self._live = Live(
+            console=screen,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=os.isatty(2),
+        )
 
     def write(self, text: str) -> None:
         self._held.append(text)
@@ -45,8 +52,8 @@ class LiveConsole(Console):
         if not self._live.is_started:
             self._live.start()
             self._live.console.show_cursor()  # a killed run could not bring it back
-        if not self._print_held():
-            self._live.refresh()
+        self._print_held()
+        self._live.refresh()
 
     def close(self) -> None:
         self._live.stop()
@@ -55,11 +62,10 @@ class LiveConsole(Console):
     def _text(self, text: str) -> Text:
         return Text(self.encodable(self.styled(text)).expandtabs())
 
-    def _print_held(self) -> bool:
+    def _print_held(self) -> None:
         text, self._held = "".join(self._held), []
         if text:
             self._live.console.print(Segments([Segment(text)]), crop=False)
-        return bool(text)
 
 
 class _Screen(Console):

@@ -23,8 +23,9 @@ class Shield:
             yield
         except Exception as error:
             if isinstance(error, OSError) and writes_report:
+                path = error.filename or self._output / name
                 self.failure = self.failure or (
-                    f"{error.filename or self._output / name} could not be written: {error.strerror or error}."
+                    f"{path} could not be written: {error.strerror or error}."
                     " Make room there, or choose another folder with --output."
                 )
             elif name not in self._warned:

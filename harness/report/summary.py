@@ -35,7 +35,7 @@ def write_summary(output: Path, runs: Sequence[Results]) -> None:
 
 def summary(runs: Sequence[Results], room: int = limits.SUMMARY_BYTES) -> str:
     """At most `room` bytes. The most needed comes first, and a cut falls between two pieces."""
-    kept = []
+    kept: list[str] = []
     room -= len(_CUT)
     for piece in _pieces(runs):
         room -= len(piece.encode())

@@ -1,5 +1,6 @@
 """The run as it goes: a line for each thing that happened, and progress in between."""
 
+import time
 from pathlib import Path
 
 from harness import events
@@ -25,7 +26,7 @@ class TerminalReporter(Reporter):
         self._quiet = quiet
         self._progress = Progress()
         self._told_waits: set[str] = set()
-        self._sign_of_life = events.now()
+        self._sign_of_life = time.time()
         self._live = None
         if console.is_terminal and not quiet:
             from harness.report.live import LiveConsole
@@ -44,7 +45,7 @@ class TerminalReporter(Reporter):
             self._tell(event, results)
 
     def tick(self, results: Results) -> None:
-        now = events.now()
+        now = time.time()
         if self._live:
             self._live.show(self._progress, results, now)
         elif not self._quiet and not results.end and now - self._sign_of_life >= SIGN_OF_LIFE_SECONDS:

@@ -1,0 +1,194 @@
+name: Run notebooks
+description: Run Jupyter notebooks in parallel with nbharness, and upload the report even when they fail.
+
+inputs:
+  tag:
+    description: A tag expression, such as "jax and not gpu". Empty runs every notebook.
+    default: ""
+  registry:
+    description: The registry. Empty finds notebooks.yaml in the working directory or above it.
+    default: ""
+  working-directory:
+    description: The folder to run in.
+    default: .
+  python:
+    description: The interpreter of the kernels. Empty takes the job's python, unless the registry names interpreters.
+    default: ""
+  kubernetes-version:
+    description: The version of the Kind cluster.
+    default: ""
+  label:
+    description: Names this run's column in a merged report. Empty takes k8s-VERSION, if there is a version.
+    default: ""
+  args:
+    description: More arguments for "nbharness run". Quotes group words; nothing is expanded.
+    default: ""
+  artifact-name:
+    description: The name of the uploaded report. Empty makes one that begins with "notebook-report-".
+    default: ""
+  retention-days:
+    description: How many days the report is kept. 0 takes the repository's setting.
+    default: "0"
+
+outputs:
+  report:
+    description: The report's folder, with junit.xml and results.json in it.
+    value: ${{ steps.plan.outputs.report }}
+  artifact-url:
+    description: Where the report can be downloaded.
+    value: ${{ steps.upload.outputs.artifact-url }}
+
+# Inputs reach the shell only through variables: an expression inside a script would be run as code.
+runs:
+  using: composite
+  steps:
+    - id: plan
+      name: Find the registry and the interpreters
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        INPUT_TAG: ${{ inputs.tag }}
+        INPUT_REGISTRY: ${{ inputs.registry }}
+        INPUT_PYTHON: ${{ inputs.python }}
+        INPUT_KUBERNETES_VERSION: ${{ inputs.kubernetes-version }}
+        INPUT_LABEL: ${{ inputs.label }}
+        INPUT_ARTIFACT_NAME: ${{ inputs.artifact-name }}
+        MATRIX_INDEX: ${{ strategy.job-index }}
+      run: |
+        root=$PWD
+        if [ -n "$INPUT_REGISTRY" ]; then
+          root=$(cd -- "$(dirname -- "$INPUT_REGISTRY")" && pwd)
+        else
+          while [ "$root" != / ] && [ ! -e "$root/notebooks.yaml" ]; do root=$(dirname "$root"); done
+          [ -e "$root/notebooks.yaml" ] || root=$PWD
+        fi
+        registry=${INPUT_REGISTRY:-$root/notebooks.yaml}
+
+        # Two uploads of one run cannot share a name, and a cache key cannot hold a comma.
+        detail=${INPUT_LABEL:-${INPUT_KUBERNETES_VERSION:-$INPUT_TAG}}
+        name=${INPUT_ARTIFACT_NAME:-notebook-report-$GITHUB_JOB-${MATRIX_INDEX:-0}${detail:+-$detail}}
+        name=$(printf %s "${name:0:200}" | tr '":<>|*?\\/,\r\n' '[-*]')
+
+        command=${INPUT_PYTHON:-$(type -P python > /dev/null && echo python || echo python3)}
+        python=$(type -P -- "$command" || true)
+        if [ -z "$python" ] && [ -n "$INPUT_PYTHON" ]; then
+          echo "::error::The python input names no interpreter. Give a path, or a command on PATH."
+          exit 2
+        fi
+        case $python in "" | /*) ;; *) python=$PWD/$python ;; esac
+        suits='import ensurepip, sys; assert (3, 10) <= sys.version_info[:2] <= (3, 13)'
+        if "$python" -I -c "$suits" 2> /dev/null; then harness_python=$python; else harness_python=; fi
+        # --python would override the interpreters that a registry names.
+        if [ -z "$INPUT_PYTHON" ] && grep -Eqs '^([^#]*[ {,])?"?python"?:' -- "$registry"; then python=; fi
+
+        {
+          echo "history=$root/.nbharness/*.json"
+          echo "name=$name"
+          echo "python=$python"
+          echo "python-command=${python:+$command}"
+          echo "harness-python=$harness_python"
+          echo "report=$(mktemp -d "$RUNNER_TEMP/report-XXXX")"
+        } >> "$GITHUB_OUTPUT"
+
+    - id: spare
+      name: Get a Python for the harness, where the job's does not suit it
+      if: steps.plan.outputs.harness-python == ''
+      uses: actions/setup-python@v7
+      with:
+        python-version: "3.12"
+        update-environment: false
+
+    - id: install
+      name: Install nbharness, apart from the environment under test
+      shell: bash
+      # Not the project's folder, whose own uv settings would apply.
+      working-directory: ${{ runner.temp }}
+      env:
+        HARNESS_PYTHON: ${{ steps.plan.outputs.harness-python || steps.spare.outputs.python-path }}
+        JOB_PYTHON: ${{ steps.plan.outputs.python }}
+      run: |
+        venv=$RUNNER_TEMP/nbharness
+        if [ ! -x "$venv/bin/nbharness" ]; then
+          "$HARNESS_PYTHON" -I -m venv "$venv"
+          "$venv/bin/python" -I -m pip install --quiet --disable-pip-version-check uv
+          "$venv/bin/uv" pip install --quiet --python "$venv/bin/python" "$GITHUB_ACTION_PATH/../../.."
+        fi
+
+        # A job's Python that lacks ipykernel is lent one, behind its own packages, and is not changed.
+        python=$JOB_PYTHON
+        if [ -n "$python" ] && ! "$python" -c 'import ipykernel' 2> /dev/null; then
+          lent=$(mktemp -d "$RUNNER_TEMP/kernel-XXXX")
+          "$venv/bin/uv" venv --quiet --python "$python" "$lent"
+          "$venv/bin/uv" pip install --quiet --python "$lent/bin/python" --target "$lent/ipykernel" ipykernel pip
+          site=$("$lent/bin/python" -c 'import site; print(site.getsitepackages()[0])')
+          "$python" - "$lent/ipykernel" > "$site/job.pth" << 'PYTHON'
+        import site, sys
+        user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+        for folder in [*user, *site.getsitepackages(), sys.argv[1]]:
+            print(f"import site; site.addsitedir({folder!a})")
+        PYTHON
+          echo "lent=$lent/bin" >> "$GITHUB_OUTPUT"
+        fi
+
+    - name: Restore the history of durations and sizes
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.plan.outputs.history }}
+        key: nbharness-${{ steps.plan.outputs.name }}/${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: nbharness-${{ steps.plan.outputs.name }}/
+
+    - id: run
+      name: Run the notebooks
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        INPUT_TAG: ${{ inputs.tag }}
+        INPUT_REGISTRY: ${{ inputs.registry }}
+        INPUT_KUBERNETES_VERSION: ${{ inputs.kubernetes-version }}
+        INPUT_LABEL: ${{ inputs.label }}
+        INPUT_ARGS: ${{ inputs.args }}
+        PLANNED_PYTHON: ${{ steps.plan.outputs.python-command }}
+        PLANNED_LENT: ${{ steps.install.outputs.lent }}
+        PLANNED_REPORT: ${{ steps.plan.outputs.report }}
+      run: |
+        venv=$RUNNER_TEMP/nbharness
+        label=${INPUT_LABEL:-${INPUT_KUBERNETES_VERSION:+k8s-$INPUT_KUBERNETES_VERSION}}
+        # By name rather than by path, so that the report's rerun commands work on other machines.
+        python=$PLANNED_PYTHON
+        if [ -n "$PLANNED_LENT" ]; then PATH=$PLANNED_LENT:$PATH python=python; fi
+        flags=(
+          "--output=$PLANNED_REPORT"
+          ${INPUT_TAG:+"--tag=$INPUT_TAG"}
+          ${INPUT_REGISTRY:+"--registry=$INPUT_REGISTRY"}
+          ${INPUT_KUBERNETES_VERSION:+"--kubernetes-version=$INPUT_KUBERNETES_VERSION"}
+          ${label:+"--label=$label"}
+          ${python:+"--python=$python"}
+        )
+        "$venv/bin/python" -I - > "$RUNNER_TEMP/nbharness-args" << 'PYTHON'
+        import os, shlex, sys
+        try:
+            print(*(word + "\0" for word in shlex.split(os.environ["INPUT_ARGS"])), sep="", end="")
+        except ValueError as error:
+            sys.exit(f"::error::The args input cannot be split into words: {error}.")
+        PYTHON
+        while IFS= read -r -d '' word; do flags+=("$word"); done < "$RUNNER_TEMP/nbharness-args"
+
+        # A cancelled step's signal goes to this process alone, so the harness must take its place.
+        exec "$venv/bin/nbharness" run "${flags[@]}"
+
+    - id: upload
+      name: Upload the report
+      if: always() && steps.install.outcome == 'success'
+      uses: actions/upload-artifact@v7
+      with:
+        name: ${{ steps.plan.outputs.name }}
+        path: ${{ steps.plan.outputs.report }}
+        retention-days: ${{ inputs.retention-days }}
+        include-hidden-files: true # the folder is new, and holds only the report
+
+    - name: Save the history
+      if: always() && steps.install.outcome == 'success'
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.plan.outputs.history }}
+        key: nbharness-${{ steps.plan.outputs.name }}/${{ github.run_id }}-${{ github.run_attempt }}

@@ -1,0 +1,146 @@
+import glob
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.github.composite import ACTION, BASH, Job
+from tests.support import REPOSITORY, code, nbharness, stored_results, write_notebook, write_registry
+
+WORKFLOWS = {path.stem: YAML(typ="safe").load(path) for path in (REPOSITORY / ".github/workflows").iterdir()}
+slow = pytest.mark.slow
+one_install = pytest.mark.xdist_group("action")
+
+
+@pytest.fixture(scope="module")
+def temp(tmp_path_factory):
+    """The runner's temp folder, in which the first use of the action installs the harness."""
+    folder = tmp_path_factory.mktemp("runner temp")
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def job(tmp_path, temp):
+    """A job whose python has one package of its own, and neither ipykernel nor the harness."""
+    venv.create(tmp_path / "env", symlinks=True)
+    (site,) = (tmp_path / "env").glob("lib/*/site-packages")
+    (site / "under_test.py").touch()
+    workspace = tmp_path / "work space"
+    write_notebook(workspace / "docs/good.ipynb", code("word = ''", "parameters"), "import under_test")
+    write_notebook(workspace / "docs/bad.ipynb", "1 / 0")
+    write_registry(
+        workspace / "docs", "notebooks: [{path: good.ipynb, tags: [good]}, {path: bad.ipynb, tags: [bad]}]"
+    )
+    path = f"{tmp_path / 'env/bin'}{os.pathsep}{os.environ['PATH']}"
+    return Job(workspace, temp, {"PATH": path, "PYTHONDONTWRITEBYTECODE": ""})
+
+
+def uploaded(job):
+    return Path(job.used["actions/upload-artifact"]["path"])
+
+
+@slow
+@one_install
+def test_a_red_run_is_annotated_uploaded_and_remembered(job, tmp_path):
+    job.run(
+        working_directory="docs",
+        kubernetes_version="",
+        label='a/b:"c",$(touch x)',
+        retention_days="3",
+        args="-j 1",
+    )
+    assert job.exit_status == 1, job.printed
+    results = stored_results(uploaded(job))
+    assert {name: result["status"] for name, result in results.items()} == {"good": "passed", "bad": "failed"}
+    assert results["bad"]["label"] == 'a/b:"c",$(touch x)'
+    assert results["bad"]["rerun"] == "nbharness run bad --python python"
+    assert "::error file=docs/bad.ipynb,line=" in job.printed
+    assert "ZeroDivisionError" in (job.temp / "summary.md").read_text()
+
+    upload, restore, save = (
+        job.used[f"actions/{n}"] for n in ("upload-artifact", "cache/restore", "cache/save")
+    )
+    assert (upload["name"], upload["retention-days"]) == (
+        "notebook-report-notebooks-2-a-b--c--$(touch x)",
+        "3",
+    )
+    assert str(job.workspace / "docs/.nbharness/history.json") in glob.glob(save["path"])
+    assert save["path"] == restore["path"]
+    assert save["key"].startswith(restore["restore-keys"])
+    assert [path.name for path in (tmp_path / "env").glob("lib/*/site-packages/*.*")] == ["under_test.py"]
+
+
+@slow
+@one_install
+def test_inputs_are_words_and_never_code(job):
+    word = "$(touch x) `touch x`; *"
+    job.run(
+        registry="docs/notebooks.yaml",
+        tag="good and not bad",
+        args=f"-q\n-p word '{word}'",
+        artifact_name="mine",
+    )
+    assert job.exit_status == 0, job.printed
+    assert {name: result["parameters"] for name, result in stored_results(uploaded(job)).items()} == {
+        "good": {"word": word}
+    }
+    assert job.used["actions/upload-artifact"]["name"] == "mine"
+    assert not list(job.workspace.rglob("x"))
+
+
+@slow
+@one_install
+@pytest.mark.parametrize("named_in", ["input", "registry"])
+def test_an_interpreter_that_was_named_is_used(job, named_in):
+    write_notebook(job.workspace / "a.ipynb", f"import sys; assert sys.prefix == {sys.prefix!r}")
+    entry = {"path": "a.ipynb"} | ({"python": sys.executable} if named_in == "registry" else {})
+    write_registry(job.workspace, {"notebooks": [entry]})
+    job.run(python=sys.executable if named_in == "input" else "")
+    assert job.exit_status == 0, job.printed
+
+
+@slow
+@one_install
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"python": "no-such-python"}, "names no interpreter"),
+        ({"python": sys.executable, "args": "'open"}, "cannot be split"),
+    ],
+)
+def test_a_bad_input_is_named(job, inputs, message):
+    assert job.run(**inputs).exit_status
+    assert message in job.printed
+    assert "Traceback" not in job.printed
+
+
+@slow
+@pytest.mark.parametrize("legs", [["legs"], ["legs/one", "legs/two"]])
+def test_the_last_job_merges_one_leg_or_several(tmp_path, legs):
+    write_notebook(tmp_path / "a.ipynb", "1 / 0")
+    for leg in legs:
+        nbharness(tmp_path, "run", "a.ipynb", "--output", leg, "--label", leg)
+    (step,) = (
+        s for s in WORKFLOWS["notebooks"]["jobs"]["report"]["steps"] if "nbharness" in s.get("run", "")
+    )
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {"PATH": path, "GITHUB_STEP_SUMMARY": "step.md"}
+    subprocess.run([*BASH, "-c", step["run"]], cwd=tmp_path, env=env, check=True)
+    assert f"Failed: {len(legs)} of {len(legs)}" in (tmp_path / "step.md").read_text()
+    assert (tmp_path / "merged/index.html").exists()
+
+
+def test_no_expression_stands_inside_a_script():
+    steps = [step for flow in WORKFLOWS.values() for job in flow["jobs"].values() for step in job["steps"]]
+    assert not [step for step in steps + ACTION["runs"]["steps"] if "${{" in step.get("run", "")]
+
+
+def test_the_manual_lists_every_input_and_output():
+    manual = (REPOSITORY / "docs/ci.md").read_text()
+    assert [name for name in ACTION["inputs"] | ACTION["outputs"] if f"`{name}`" not in manual] == []
