@@ -113,7 +113,8 @@ def _tidied(notebook: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(notebook.get("cells"), list):
         raise UnreadableNotebook(f'the file is not a notebook: "cells" is not a list. {_REPAIR}')
     notebook["nbformat"] = 4
-    _ensure(notebook, "nbformat_minor", 0)
+    minor = re.match("[0-9]{1,3}", str(notebook.get("nbformat_minor")))
+    notebook["nbformat_minor"] = int(minor[0]) if minor else 0
     _ensure(notebook, "metadata", {})
     for key in ("kernelspec", "language_info"):
         if not isinstance(notebook["metadata"].get(key, {}), dict):

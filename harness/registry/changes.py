@@ -39,14 +39,14 @@ def changed_runs(
 
 class _ChangedFiles:
     def __init__(self, root: Path, paths: frozenset[str]) -> None:
-        self.root = root
+        self._root = root
         self._paths = set(map(composed, paths))
         self._folders = {str(folder) for path in self._paths for folder in Path(path).parents}
         self.include = cache(self._include)
 
     def _include(self, pattern: str) -> bool:
         """A file, a folder or a glob. Git reports a link's target, and for a submodule only its folder."""
-        for spelling in {pattern, os.path.relpath(os.path.realpath(self.root / pattern), self.root)}:
+        for spelling in {os.path.normpath(self._root / pattern), os.path.realpath(self._root / pattern)}:
             path = composed(spelling)
             if path in self._folders or not self._paths.isdisjoint([path, *map(str, Path(path).parents)]):
                 return True
@@ -61,7 +61,7 @@ def _uses_changed_file(notebook: Notebook, files: _ChangedFiles) -> bool:
     used = [notebook.path, *(posixpath.join(notebook.cwd, pattern) for pattern in notebook.inputs)]
     used += [notebook.requirements_file] if notebook.requirements_file else []
     used += map(str, notebook.workload.manifests) if notebook.workload else []
-    return any(files.include(os.path.relpath(files.root / path, files.root)) for path in used)
+    return any(map(files.include, used))
 
 
 def _registry_at(commit: str, file: Path) -> Registry:

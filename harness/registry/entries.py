@@ -22,6 +22,7 @@ class Target:
     settings: Settings
     own_parameters: set[str] = field(default_factory=set)  # given by an entry, so it has to take them
     own_axes: set[str] = field(default_factory=set)  # likewise, of its matrix
+    own_python: bool = False  # given by an entry, so --python is not meant for it
     depends_as_one_of_many: bool = (
         True  # depends_on is from defaults or a glob, which may cover what it names
     )
@@ -31,6 +32,7 @@ class Target:
         self.settings = _merged(self.settings, own)
         self.own_parameters |= own.get("parameters", {}).keys()
         self.own_axes |= own.get("matrix", {}).keys()
+        self.own_python |= "python" in own
         if "depends_on" in own:
             self.depends_as_one_of_many = one_of_many
 

@@ -14,7 +14,7 @@ _FULL_HISTORY = "Run `git fetch --unshallow origin`, or set `fetch-depth: 0` on 
 @dataclass(frozen=True)
 class Changes:
     base: str  # the merge base's commit
-    paths: frozenset[str]  # relative to the root; committed, staged, unstaged, untracked or deleted
+    paths: frozenset[str]  # absolute; committed, staged, unstaged, untracked or deleted
 
 
 def changes_since(ref: str, root: Path) -> Changes:
@@ -22,8 +22,8 @@ def changes_since(ref: str, root: Path) -> Changes:
     base = _merge_base(ref, root)
     listed = _git(Path(top), "diff", "--name-only", "--no-renames", "--no-relative", "-z", base, "--")
     listed += _git(Path(top), "ls-files", "--others", "--exclude-standard", "-z")
-    paths = [posixpath.join(top, os.fsdecode(path)) for path in listed.split(b"\0") if path]
-    return Changes(base, frozenset(posixpath.relpath(path, root) for path in paths))
+    paths = (posixpath.join(top, os.fsdecode(path)) for path in listed.split(b"\0") if path)
+    return Changes(base, frozenset(paths))
 
 
 def content_at(commit: str, file: Path) -> bytes | None:

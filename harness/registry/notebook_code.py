@@ -21,6 +21,7 @@ _EXPANDED = re.compile(r"\$\w+|\{[^{}]*\}")  # what IPython evaluates in a magic
 _ASSIGNMENT = re.compile(
     r"^(?:(?:val|var|let|const) +)?([\w.]+) *(?::[^=\n]+)?(?:=(?!=)|<-) *(.*)", re.MULTILINE
 )
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -62,7 +63,9 @@ def analyse(notebook: dict[str, Any]) -> NotebookCode:
         if "skip-execution" in tags and not declares:
             continue
         tree = _parsed(cell["source"]) if is_python else None
-        scope, literals = (_scope(tree.body), _literals(tree)) if tree else _guessed(cell["source"])
+        scope, literals = (_scope(tree.body), {}) if tree else _guessed(cell["source"])
+        if tree and (declares or scope.bound.keys() & code.declared):
+            literals = _literals(tree)
         code.read |= scope.read
         code.imports |= scope.imports
         if declares:
@@ -110,6 +113,12 @@ def _scope(statements: Iterable[ast.AST]) -> _Scope:
     pending = list(statements)[::-1]
     while pending:
         node = pending.pop()
+        if isinstance(node, ast.Name):  # first, as most nodes are names
+            if isinstance(node.ctx, ast.Store):
+                scope.bound[node.id] = None
+            else:
+                scope.read.add(node.id)
+            continue
         outside, inside = _split_by_scope(node)
         pending += outside[::-1]
         if inside:
@@ -118,9 +127,7 @@ def _scope(statements: Iterable[ast.AST]) -> _Scope:
             scope.read |= inner.read if isinstance(node, ast.ClassDef) else inner.read - inner.bound.keys()
             scope.imports |= inner.imports
         match node:
-            case ast.Name(id=name, ctx=ast.Load() | ast.Del()):
-                scope.read.add(name)
-            case ast.Name(id=name) | ast.arg(arg=name):
+            case ast.arg(arg=name):
                 scope.bound[name] = None
             case ast.Global(names=names):
                 global_names += names
@@ -145,7 +152,7 @@ def _scope(statements: Iterable[ast.AST]) -> _Scope:
 
 def _split_by_scope(node: ast.AST) -> tuple[list[ast.AST], list[ast.AST]]:
     """Return the node's children that run in its scope, and those that run in a scope of their own."""
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+    if isinstance(node, _FUNCTIONS):
         arguments = list(ast.iter_child_nodes(node.args))
         names = [argument for argument in arguments if isinstance(argument, ast.arg)]
         defaults = [argument for argument in arguments if not isinstance(argument, ast.arg)]

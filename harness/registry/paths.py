@@ -13,6 +13,7 @@ from harness.errors import did_you_mean
 
 _NEVER_SEARCHED = ("_build", "node_modules", "site-packages", "__MACOSX")
 _DEFAULT_OUTPUT = "reports"
+_MOST_SUGGESTIONS = 20  # each compares the path with every notebook's
 
 
 def is_glob(text: str) -> bool:
@@ -69,6 +70,7 @@ class Tree:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._listing = cache(self._list)
+        self._suggestions: dict[str, str] = {}
 
     def locate(self, typed: str, base: str = ".") -> str:
         """Return the path or glob relative to the root, spelled as on the disk if it exists."""
@@ -101,6 +103,8 @@ class Tree:
         else:
             parts = _parts(path)
             found = self._match(".", [*parts, "*"] if parts[-1] == "**" else parts)
+        if path.startswith(".."):  # and may lead back in
+            found = (posixpath.relpath(self.root / file, self.root) for file in found)
         return sorted({file for file in found if is_notebook(file)})
 
     @cached_property
@@ -109,10 +113,13 @@ class Tree:
 
     def suggest(self, path: str) -> str:
         """Return ' Did you mean "x"?' for a path that is not there, or nothing."""
+        if path not in self._suggestions and len(self._suggestions) < _MOST_SUGGESTIONS:
+            self._suggestions[path] = self._nearest(path)
+        return self._suggestions.get(path, "")
+
+    def _nearest(self, path: str) -> str:
         folder, name = posixpath.split(path)
-        beside = {posixpath.join(folder, entry.name) for entry in self._listing(folder or ".")}
-        near = did_you_mean(name, map(posixpath.basename, beside))
-        if near:
+        if near := did_you_mean(name, sorted(entry.name for entry in self._listing(folder or "."))):
             return near.replace('"', f'"{folder}/', 1) if folder else near
         if not is_notebook(path):
             return ""

@@ -9,6 +9,7 @@ from typing import Any
 
 from harness.options import Options
 from harness.plan import DEFAULT_TIMEOUT, Notebook, Workload
+from harness.registry.entries import Target
 from harness.registry.mistakes import Mistakes, Written
 from harness.registry.parameters import given_values, secret_variables, why_not_taken
 from harness.registry.paths import Tree
@@ -67,7 +68,7 @@ class Settler:
             retries=settings.get("retries", 0) if options.retries is None else options.retries,
             env=dict(settings.get("env", {})),
             secrets=tuple(dict.fromkeys((*settings.get("secrets", ()), *secret_variables(parameters)))),
-            python=self._python(settings, options),
+            python=self._python(run.target, options),
             kernel=settings["kernel"].text if "kernel" in settings else None,
             requirements=requirements,
             requirements_file=requirements_file,
@@ -88,8 +89,9 @@ class Settler:
             self.mistakes.add(written.line, f'cwd: "{written.text}" is a file. Name a folder')
         return cwd
 
-    def _python(self, settings: dict[str, Any], options: Options) -> str | None:
-        if options.python and "kernel" not in settings:
+    def _python(self, target: Target, options: Options) -> str | None:
+        settings = target.settings
+        if options.python and not target.own_python and "kernel" not in settings:
             return interpreter(options.python, Path.cwd())
         return interpreter(settings["python"].text, self.tree.root) if "python" in settings else None
 

@@ -149,14 +149,14 @@ def _syntax_error(error: MarkedYAMLError, text: str) -> BadValue:
         mark = error.context_mark  # where it was opened, not where the parser gave up
     lines = text.rstrip("\n").split("\n")
     line = min(mark.line + 1, len(lines))
-    if "alias" in context or "tag" in context:
+    if spaced := re.search(r"(?m)(^ *-?|:)\xa0", text):
+        line, advice = text.count("\n", 0, spaced.start()) + 1, "Replace the no-break spaces with plain ones"
+    elif "alias" in context or "tag" in context:
         advice = "Quote a value that starts with * or !"
     elif "double-quoted" in context:
         advice = "Use single quotes around text with backslashes"
     elif "flow" in context and error.context_mark:
         advice = f"Check the brackets and commas from line {min(error.context_mark.line + 1, line)} on"
-    elif "\u00a0" in lines[line - 1]:
-        advice = "Replace the no-break spaces with plain ones"
     else:
         advice = 'Check the indentation, and quote a value that has ": " or starts with a symbol'
     return BadValue(f"This is not valid YAML: {error.problem}. {advice}", line)

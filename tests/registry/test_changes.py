@@ -65,6 +65,15 @@ def test_new_and_deleted_inputs_count_and_reach_dependants(branch):
     assert changed(branch) == ["x/prepare", "plot"]
 
 
+def test_an_input_may_lead_out_of_the_registrys_folder_and_back(branch):
+    branch.registry("notebooks: [{path: plot.ipynb, inputs: ../**/*.txt}, {path: job.ipynb, inputs: .}]")
+    git(branch.root, "commit", "-am", "inputs")
+    branch.file("../lib/a.py", "outside")
+    assert branch.names(changed_since="HEAD") == []
+    branch.file("requirements.txt", "inside")
+    assert branch.names(changed_since="HEAD") == ["plot", "job"]
+
+
 def test_only_the_entries_that_changed_count(branch):
     assert changed(branch, f"# a comment moves every line\n{REGISTRY}") == []
     assert changed(branch, REGISTRY.replace("[1, 2]", "[1, 2, 3]")) == ["train[n=3]"]

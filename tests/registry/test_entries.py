@@ -115,6 +115,13 @@ def test_flags_win_over_the_registry(project):
     assert "--python" in project.mistake(python="no/such/python")
 
 
+def test_an_entry_keeps_its_own_interpreter(project):
+    project.notebook("a")
+    project.file("env/bin/python")
+    planned = project.planned("notebooks: [{path: a.ipynb, python: env}]", python=sys.executable)
+    assert planned["a"].python == str(project.root / "env/bin/python")
+
+
 def test_cluster_flags_apply_over_the_cluster_section(project):
     project.notebook("a")
     project.file("config")

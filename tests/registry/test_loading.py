@@ -142,6 +142,7 @@ def test_every_mistake_is_reported_at_once_with_its_line(project):
         ("exclude: *.ipynb", "quote it"),
         ('cwd: "C:\\data"', "single quotes"),
         ("tags: [a", "brackets"),
+        ("skip:\xa0later\n    retries: 1", "no-break spaces"),
         ("skip: \x01", "control character"),
     ],
 )

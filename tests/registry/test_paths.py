@@ -49,6 +49,12 @@ def test_paths_may_lead_out_of_the_registrys_folder(project):
     ]
 
 
+def test_a_file_reached_by_two_ways_is_one_notebook(project):
+    project.notebook("ci/a")
+    project.file("ci/list.yaml", "notebooks: ['../**/*.ipynb', a.ipynb]")
+    assert project.names(registry="ci/list.yaml") == ["a"]
+
+
 def test_a_moved_notebook_is_suggested(project):
     project.notebook("new/mnist")
     assert 'Did you mean "new/mnist.ipynb"?' in project.mistake("notebooks: [old/mnist.ipynb]")

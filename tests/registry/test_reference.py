@@ -23,7 +23,7 @@ def shown_registries():
     for page in PAGES:
         for number, block in enumerate(re.findall(r"(?ms)^ *```ya?ml\n(.*?)^ *```", page.read_text("utf-8"))):
             text = textwrap.dedent(block)
-            if re.search(r"(?m)^(notebooks|cluster|defaults):", text):
+            if re.search(r"(?m)^(notebooks|cluster|defaults):", text) and "uses:" not in text:  # a workflow
                 whole = text if re.search(r"(?m)^notebooks:", text) else f"{text}notebooks: []\n"
                 yield pytest.param(whole, id=f"{page.relative_to(REPOSITORY)}-{number}")
     for pattern in FILES:
