@@ -1,6 +1,7 @@
 """Every run that the registry describes, before any is selected."""
 
 import os
+import posixpath
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from harness.registry.dependencies import link_dependencies
 from harness.registry.entries import Target, default_target, find_targets
 from harness.registry.loading import Registry, find_registry, read_registry
 from harness.registry.mistakes import Mistakes
-from harness.registry.paths import Tree, is_glob, is_notebook
+from harness.registry.paths import Tree, is_glob, is_notebook, without_extension
 from harness.registry.runs import Run, expand
 from harness.registry.sources import Sources
 from harness.registry.tag_expression import folded
@@ -68,11 +69,15 @@ def _unlisted_targets(
     """A path that no entry covers runs with the defaults, and so does a folder or glob that has no entry."""
     paths = {target.path for target in listed}
     names = {target.name for target in listed}
+    stems = {posixpath.basename(without_extension(path)) for path in paths}
     unlisted: dict[str, Target] = {}
     for word in words:
         if word in names:
             continue
         found = [path for path in tree.notebooks(typed_path(word, tree)) if is_notebook(path)]
+        if not found and word not in stems:  # by its name, as in the command to rerun it
+            spellings = (f"{name}.ipynb" for name in (word, word.rpartition("[")[0]))
+            found = [path for path in map(tree.locate, spellings) if tree.exists(path)][:1]
         if paths.isdisjoint(found):
             unlisted |= {path: default_target(path, registry) for path in found}
     for target in unlisted.values():

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from harness.errors import did_you_mean
+from harness.event_log import EVENT_LOG
 
 _NEVER_SEARCHED = ("_build", "node_modules", "site-packages", "__MACOSX")
 _DEFAULT_OUTPUT = "reports"
@@ -158,10 +159,10 @@ class Tree:
     def _is_output(self, folder: str) -> bool:
         """A user's own events.jsonl must not hide the notebooks beside it."""
         names = {entry.name for entry in self._listing(folder)}
-        if "events.jsonl" not in names:
+        if EVENT_LOG not in names:
             return False
         try:
-            with open(self.root / folder / "events.jsonl", "rb") as log:
+            with open(self.root / folder / EVENT_LOG, "rb") as log:
                 start = log.read(40)
         except OSError:
             return True

@@ -16,6 +16,7 @@ from harness.registry.yaml_reader import parse_value
 from tests.support import REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")), *REPOSITORY.glob("examples/*/*.md")]
+WORKFLOW = re.compile(r"(?m)^ *(runs-on|steps|strategy):")  # where `notebooks:` is a job
 FILES = ["notebooks.yaml", "examples/*/notebooks.yaml", "tests/fixtures/v1/notebooks.yaml"]
 
 
@@ -23,7 +24,7 @@ def shown_registries():
     for page in PAGES:
         for number, block in enumerate(re.findall(r"(?ms)^ *```ya?ml\n(.*?)^ *```", page.read_text("utf-8"))):
             text = textwrap.dedent(block)
-            if re.search(r"(?m)^(notebooks|cluster|defaults):", text) and "uses:" not in text:  # a workflow
+            if re.search(r"(?m)^(notebooks|cluster|defaults):", text) and not WORKFLOW.search(text):
                 whole = text if re.search(r"(?m)^notebooks:", text) else f"{text}notebooks: []\n"
                 yield pytest.param(whole, id=f"{page.relative_to(REPOSITORY)}-{number}")
     for pattern in FILES:

@@ -75,6 +75,7 @@ def test_a_path_is_relative_to_the_current_folder(suite, monkeypatch):
 def test_a_path_that_no_entry_covers_runs_with_the_defaults(suite):
     suite.notebook("jax/new")
     assert suite.planned(names="jax/new.ipynb")["jax/new"].retries == 1
+    assert suite.names(names="jax/new") == ["jax/new"]
     assert suite.names(names="jax") == ["jax/mnist"]
 
 
