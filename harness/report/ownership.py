@@ -30,12 +30,12 @@ def report_files(output: Path) -> list[Path]:
     if named is None and not _has_our_results(output):
         return []
     folders, cluster_logs = named or ([], [])
-    ours = [*cluster_logs, *_asset_files(output), *_matching(output, _PARTIAL)]
-    for folder in folders:
-        ours += [*_matching(folder, _IN_NOTEBOOK_FOLDER), *_matching(folder, _PARTIAL)]
-    for merged_run in _matching(output / "runs", re.compile(".+")):
-        if not merged_run.is_symlink():
-            ours += report_files(merged_run)
+    ours = [*cluster_logs, *_asset_files(output)]
+    ours += [path for folder in folders for path in _matching(folder, _IN_NOTEBOOK_FOLDER)]
+    ours += [path for folder in (*folders, output / "assets", output) for path in _matching(folder, _PARTIAL)]
+    if named is None:  # a merged report: each of its runs has a log of its own
+        for run in _matching(output / "runs", re.compile(r"\d+")):
+            ours += [] if run.is_symlink() else report_files(run)
     return [path for path in (*ours, *(output / name for name in _TOP_FILES)) if os.path.lexists(path)]
 
 
@@ -45,13 +45,13 @@ def in_the_way(output: Path, ours: Iterable[Path], folders: Iterable[str]) -> Pa
     written = [*(output / name for name in _TOP_FILES), *_asset_files(output)]
     written += [parent for parent in parents if not parent.is_dir()]
     for folder in parents[len(_FOLDERS) :]:
-        written += _matching(folder, _IN_NOTEBOOK_FOLDER)
+        written += [*_matching(folder, _IN_NOTEBOOK_FOLDER), folder.parent.parent / EVENT_LOG]
     known = set(ours)
     return next((path for path in written if path not in known and os.path.lexists(path)), None)
 
 
 def _asset_files(output: Path) -> list[Path]:
-    return [output / "assets" / asset.name for asset in _matching(_ASSETS, re.compile(".+"))]
+    return [output / "assets" / asset.name for asset in _ASSETS.iterdir()]
 
 
 def _matching(folder: Path, pattern: re.Pattern[str]) -> list[Path]:

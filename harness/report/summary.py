@@ -46,13 +46,14 @@ def summary(runs: Sequence[Results], room: int = limits.SUMMARY_BYTES) -> str:
 
 
 def _pieces(runs: Sequence[Results]) -> Iterator[str]:
-    headline, colon, cause = verdict(runs).partition(": ")
-    if any(run.end and run.end.error for run in runs) and cause:
-        cause = _code(cause)  # not our own words
-    yield f"## {'❌' if totals.exit_status(runs) else '✅'} {headline}{colon}{cause}\n\n"
+    errors = [run.end.error for run in runs if run.end and run.end.error]
+    # The rest of the verdict may then be an error's own words, which belong in a block.
+    headline = verdict(runs).partition(": ")[0] if errors else verdict(runs)
+    yield f"## {'❌' if totals.exit_status(runs) else '✅'} {headline}\n\n"
     labels = dict.fromkeys(_code(run.start.label) for run in runs if run.start.label)
     yield " · ".join([*labels, f"{counts_line(runs)} {times_line(runs)}"]) + "\n\n"
 
+    yield from (_block(head_and_tail(error, TRACEBACK_LINES)) for error in errors)
     for run in runs:
         if run.cluster_failure:
             yield f"**The cluster failed:** {_code(run.cluster_failure.reason)}\n\n"

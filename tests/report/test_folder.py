@@ -9,7 +9,8 @@ from harness.errors import UsageError
 from harness.event_log import event_line
 from harness.files import write_whole
 from harness.report.folder import claim_output
-from tests.report.scripted_runs import publish, script, started
+from harness.report.results_json import write_results
+from tests.report.scripted_runs import publish, results, script, started
 
 
 def files(folder):
@@ -98,6 +99,16 @@ def test_an_edited_log_removes_nothing_outside_the_report(tmp_path):
     start = replace(start, notebooks=[replace(start.notebooks[0], folder=folder) for folder in folders])
     (tmp_path / "out/events.jsonl").write_text(event_line(start))
     with claim_output(tmp_path / "out"):
+        assert files(tmp_path) == theirs
+
+
+def test_the_runs_of_a_merged_report_go_but_a_report_that_was_put_there_stays(tmp_path):
+    (tmp_path / "runs").mkdir()
+    leave_report(tmp_path / "runs/nightly")
+    theirs = files(tmp_path)
+    leave_report(tmp_path / "runs/1")
+    write_results(tmp_path, [results("passed")])
+    with claim_output(tmp_path, folders=["runs/1/notebooks/a"]):
         assert files(tmp_path) == theirs
 
 

@@ -44,7 +44,8 @@ def test_a_failure_is_annotated_at_its_line_relative_to_the_workspace(tmp_path, 
     line = text[: text.index("# !")].count("\n") + 1
     (annotation,) = commands(capsys.readouterr().out)
     assert annotation.startswith(
-        f"::error file=docs/a[x=1%2Cy=2].ipynb,line={line},title=a[x=1%2Cy=2]%3A failed::cell 2: ValueError: 100%25%0A"
+        f"::error file=docs/a[x=1%2Cy=2].ipynb,line={line},title=a[x=1%2Cy=2]%3A failed::"
+        "cell 2: ValueError: 100%25%0A"
     )
 
 
