@@ -16,7 +16,7 @@ from harness.registry.yaml_reader import parse_value
 from tests.support import REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")), *REPOSITORY.glob("examples/*/*.md")]
-WORKFLOW = re.compile(r"(?m)^ *(runs-on|steps|strategy):")  # where `notebooks:` is a job
+WORKFLOW = re.compile(r"(?m)^ *(runs-on|steps|script):")  # where `notebooks:` is a CI job
 FILES = ["notebooks.yaml", "examples/*/notebooks.yaml", "tests/fixtures/v1/notebooks.yaml"]
 
 
