@@ -8,7 +8,6 @@ from pathlib import Path
 
 from harness.cluster import namespaces, pods
 from harness.cluster.api import Api
-from harness.cluster.declared import describe
 from harness.cluster.errors import KindFailed
 from harness.cluster.kind import KindCluster
 from harness.cluster.kubeconfig import read_kubeconfig
@@ -16,7 +15,11 @@ from harness.cluster.monitor import Monitor
 from harness.errors import InfrastructureError, UsageError
 from harness.masking import Masker
 from harness.plan import ClusterSpec
-from harness.units import counted, format_duration
+from harness.units import counted, format_bytes, format_duration
+
+
+def _amount(resource: str, amount: float) -> str:
+    return format_bytes(amount) if resource == "memory" else f"{round(amount, 3):g}"
 
 
 class Admin:
@@ -77,7 +80,7 @@ class Admin:
                 self._say(f"Deleting {name}")
                 namespaces.delete(api, name, grace_seconds=0)
             if stuck := namespaces.await_deletion(api, dead):
-                raise InfrastructureError("\n".join(map(namespaces.why_still_there, stuck)))
+                raise InfrastructureError("\n".join(map(namespaces.why_stuck, stuck)))
             live = f" Left {len(found) - len(dead)} of live runs." if len(found) > len(dead) else ""
             self._say(f"Removed {counted(len(dead), 'namespace')} of dead runs.{live}")
 
@@ -104,7 +107,7 @@ class Admin:
             )
             offered = usable[name].allocatable
             parts = [
-                f"{describe(key, offered[key])} ({describe(key, taken[key]).split()[0]} requested)"
+                f"{key} {_amount(key, offered[key])} ({_amount(key, taken[key])} requested)"
                 for key in dict.fromkeys(("cpus", "memory", "gpus", *(key for key in offered if "/" in key)))
                 if offered.get(key)
             ]

@@ -17,7 +17,7 @@ _REFUSAL = re.compile(
     r"(?:admission webhook \"[^\"]+\" denied the request|failed calling webhook \""
     r"|ValidatingAdmissionPolicy '[^']+' with binding|violates PodSecurity \"|(?:exceeded|failed) quota: "
     r"|(?:maximum|minimum) \S+ usage per (?:Container|Pod) is)"
-    r".*?(?=\",\"reason\":|\", \"reason\":|', '?\w+'?[:=]|$)",
+    r".*?(?=\", ?\"(?:reason|details|code)\":|', '?\w+'?[:=]|$)",
     re.MULTILINE,
 )
 _STUCK_EVENTS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")

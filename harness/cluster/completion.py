@@ -10,6 +10,7 @@ from harness.cluster.api import Api
 from harness.cluster.discovery import Resource, discover, find_resource
 from harness.cluster.errors import AccessDenied, ApiError
 from harness.cluster.kubeconfig import Json
+from harness.cluster.parallel import run_together
 from harness.cluster.pods import is_leaving
 from harness.cluster.text import one_line
 from harness.cluster.watch import Watch
@@ -62,7 +63,7 @@ class Completion:
     def __init__(self, api: Api, namespace: str, entries: Sequence[str]) -> None:
         self._api, self._namespace, self._entries = api, namespace, entries
         self._changed = threading.Condition()
-        self._watches: dict[str, tuple[Resource, Watch]] = {}
+        self._watches: dict[str, Watch] = {}
         self._tracked: dict[str, _Tracked] = {}
         self._seen: set[str] = set()
 
@@ -78,7 +79,7 @@ class Completion:
                 watch = Watch(
                     self._api, resource.path(self._namespace), partial(self._on_change, entry, resource)
                 )
-                self._watches[entry] = (resource, watch)
+                self._watches[entry] = watch
                 watch.start(stopped)
             else:
                 advice = did_you_mean(name, [r.plural for r in resources]) or " Is its CRD installed?"
@@ -86,17 +87,14 @@ class Completion:
         return mistakes
 
     def stop(self) -> None:
-        for _, watch in list(self._watches.values()):
+        for watch in list(self._watches.values()):
             watch.stop()
 
     def wait(self, deadline: float, stopped: threading.Event, why_lost: Callable[[], str]) -> Verdict:
         try:
             if mistakes := self.watch(stopped):
                 return Verdict(Status.FAILED, mistakes[0])
-            # A watch may not yet have told of what the last cell made.
-            for entry, (resource, _) in self._watches.items():
-                for item in self._api.items(resource.path(self._namespace), stopped=stopped):
-                    self._on_change(entry, resource, item, False, is_listed=True)
+            run_together([watch.catch_up for watch in self._watches.values()], stopped.is_set)
         except ApiError as error:
             return Verdict(Status.CANCELLED if stopped.is_set() else Status.ERROR, f"must_complete: {error}")
         with self._changed:
@@ -127,7 +125,7 @@ class Completion:
         names = ", ".join(unfinished[:3]) + (f" and {len(unfinished) - 3} more" if unfinished[3:] else "")
         if stopped.is_set():
             return Verdict(Status.CANCELLED, f"stopped while waiting for {names}")
-        errors = [watch.error for _, watch in self._watches.values()]
+        errors = [watch.error for watch in self._watches.values()]
         denial = next((str(e) for e in errors if isinstance(e, AccessDenied) and e.status == 403), "")
         if lost or denial:
             return Verdict(Status.ERROR, lost or f"must_complete: {denial}")
@@ -135,9 +133,7 @@ class Completion:
             return Verdict(Status.TIMEOUT, f"{names} did not complete within the timeout")
         return None
 
-    def _on_change(
-        self, entry: str, resource: Resource, item: Json, is_deleted: bool, is_listed: bool = False
-    ) -> None:
+    def _on_change(self, entry: str, resource: Resource, item: Json, is_deleted: bool) -> None:
         uid, name = item["metadata"]["uid"], item["metadata"]["name"]
         if entry.partition("/")[2] not in ("", name):
             return
@@ -145,8 +141,6 @@ class Completion:
         is_going = is_deleted or is_leaving(item)
         with self._changed:
             before = self._tracked.get(uid)
-            if before and is_listed and (before.status or before.is_deleted or not status):
-                return  # the watch may be ahead of the listing
             if before and is_going and (not status or resource.kind == "Pod"):
                 status, why = before.status, before.why  # how a pod ends once it is deleted says nothing
             why = one_line(self._api.masker.mask(why))

@@ -14,7 +14,6 @@ from harness.cluster import namespaces
 from harness.cluster.api import Api
 from harness.cluster.cause import likely_cause
 from harness.cluster.commands import run_command
-from harness.cluster.declared import excess_warnings
 from harness.cluster.errors import ApiError
 from harness.cluster.evidence import Evidence
 from harness.cluster.parallel import after, run_together
@@ -22,7 +21,6 @@ from harness.cluster.pods import is_leaving
 from harness.cluster.recorder import Recorder
 from harness.events import Attempt, Status
 from harness.files import write_whole
-from harness.plan import Workload
 
 PROBE_SECONDS = 10
 RECENT_OUTAGE_SECONDS = 30  # an outage this shortly before a failure is taken for its cause
@@ -46,7 +44,7 @@ class Conclusion:
         self._diagnostics = self._evidence.diagnostics
         self._is_reachable = True
 
-    def examine(self, workload: Workload, log_namespaces: Sequence[str], why_lost: str, output: Path) -> None:
+    def examine(self, log_namespaces: Sequence[str], why_lost: str, output: Path) -> None:
         attempt, evidence = self._attempt, self._evidence
         self._is_reachable = not why_lost
         outage = (why_lost or self._outage()) if attempt.status.is_failure else ""
@@ -55,7 +53,6 @@ class Conclusion:
             evidence.catch_up(self._stopped)
         evidence.take_recorded(with_logs=not attempt.status.is_pass)
         attempt.pod_requests = self._recorder.peak
-        attempt.warnings.extend(excess_warnings(workload, self._recorder.most, self._recorder.peak))
         if not attempt.status.is_failure:
             return
         if can_ask:

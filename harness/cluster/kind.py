@@ -81,7 +81,8 @@ class KindCluster:
             self._create()
         elif self._claim.is_half_made:
             raise KindFailed(
-                f"{self._title} was left half made by a run that was killed. Delete it with: nbharness cluster down "
+                f"{self._title} was left half made by a run that was killed. "
+                "Delete it with: nbharness cluster down "
                 f"(or, to use it as it is, remove {self._claim.lock_path})"
             )
         else:

@@ -55,7 +55,10 @@ class Lease:
         self.kubeconfig = ""
         self.is_kept = False
         self.is_released = False
-        self.vacated = threading.Event()  # its namespace has been told to go, or stays on purpose
+        self.may_be_left = (
+            False  # from the request to create its namespace until the one to delete it is granted
+        )
+        self.vacated = threading.Event()  # nothing more will be done about its namespace
         self._landlord, self._api = landlord, landlord.api
         self._name, self._attempt, self._on_pods_gone = notebook.name, attempt, on_pods_gone
         self._workload = notebook.workload or Workload()
@@ -94,7 +97,7 @@ class Lease:
         landlord = self._landlord
         conclusion = Conclusion(self._api, self.namespace, self._recorder, attempt, self._opened, stopped)
         try:
-            conclusion.examine(self._workload, landlord.spec.logs, landlord.why_lost, landlord.output)
+            conclusion.examine(landlord.spec.logs, landlord.why_lost, landlord.output)
             conclusion.run_commands(
                 landlord.spec.on_failure, landlord.root, env, self.kubeconfig, landlord.scratch
             )
@@ -146,7 +149,7 @@ class Lease:
             with self._state:
                 if self.is_released or stopped.is_set() or landlord.ended.is_set():
                     raise InfrastructureError(landlord.why_lost or "the run is ending")
-                self._opened = time.time()
+                self._opened, self.may_be_left = time.time(), True
             landlord.monitor.adopt(self.namespace, (self._name, self._attempt), self._recorder.on_pod)
             namespaces.create(self._api, self.namespace, landlord.run_id, self._name, self._attempt, stopped)
             self._exists = True
@@ -174,7 +177,9 @@ class Lease:
         try:
             namespaces.delete(self._api, self.namespace, grace_seconds, stopped=self._landlord.ended)
         except ApiError as error:
+            self.may_be_left &= self._exists or error.is_passing
             return not error.is_passing
+        self.may_be_left = False
         return True
 
     def _await_no_pods(self) -> bool:

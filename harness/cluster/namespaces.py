@@ -16,7 +16,6 @@ import psutil
 from harness.cluster.api import Api
 from harness.cluster.errors import ApiError
 from harness.cluster.kubeconfig import Json
-from harness.cluster.pods import is_leaving
 from harness.errors import InfrastructureError
 
 PATH = "/api/v1/namespaces"
@@ -77,7 +76,8 @@ def await_service_account(api: Api, name: str, stopped: threading.Event) -> None
             if error.status != 404 or stopped.wait(0.05):
                 raise
     raise InfrastructureError(
-        f"namespace {name} got no service account in {SERVICE_ACCOUNT_SECONDS}s. Is the controller manager running?"
+        f"namespace {name} got no service account in {SERVICE_ACCOUNT_SECONDS}s. "
+        "Is the controller manager running?"
     )
 
 
@@ -125,10 +125,8 @@ def await_deletion(api: Api, names: Collection[str]) -> list[Json]:
         time.sleep(0.2)
 
 
-def why_still_there(namespace: Json) -> str:
+def why_stuck(namespace: Json) -> str:
     name = namespace["metadata"]["name"]
-    if not is_leaving(namespace):
-        return f"Namespace {name} could not be deleted. Remove it with: nbharness cluster clean"
     conditions = namespace.get("status", {}).get("conditions") or []
     holds = [condition.get("message", "") for condition in conditions if condition["status"] == "True"]
     if finalizers := namespace["metadata"].get("finalizers"):

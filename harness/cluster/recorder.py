@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from harness.cluster import pods
@@ -34,7 +33,6 @@ class Recorder:
         self.logs = LogCopies(api)
         self.is_cut = False
         self.peak: list[dict[str, float]] = []  # the requests of the pods that lived together
-        self.most: Counter[str] = Counter()  # of each resource, all pods together
         self._lock = threading.Lock()
         self._histories: dict[str, PodHistory] = {}
         self._live: dict[str, dict[str, float]] = {}
@@ -114,9 +112,7 @@ class Recorder:
             self._live.pop(uid, None)
         elif (requests := pods.requests(live_pod)) != self._live.get(uid):
             self._live[uid] = requests
-            together = list(self._live.values())
-            self.most |= pods.total(together)
-            self.peak = max(self.peak, together, key=_weight)
+            self.peak = max(self.peak, list(self._live.values()), key=_weight)
 
 
 def _weight(together: list[dict[str, float]]) -> tuple[float, ...]:

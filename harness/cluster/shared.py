@@ -96,7 +96,10 @@ class SharedCluster:
         assert self._landlord, "a lease needs a cluster that has been ready"
         lease = Lease(self._landlord, notebook, attempt, on_pods_gone)
         with self._lock:
-            self._leases = [*(old for old in self._leases if old.is_kept or not old.vacated.is_set()), lease]
+            self._leases = [
+                *(old for old in self._leases if old.may_be_left or not old.vacated.is_set()),
+                lease,
+            ]
         return lease
 
     def close(self, seconds: float | None) -> None:
@@ -107,7 +110,7 @@ class SharedCluster:
         if self._closing.is_set():
             return
         self._closing.set()
-        self._wait(self._settled, self._after(2))
+        self._wait([self._settled], 2)
         if landlord := self._landlord:
             self._leave(landlord)
         if self._kind:
@@ -216,52 +219,45 @@ class SharedCluster:
                     "The kept namespaces go with the Kind cluster. Add --keep-cluster to look into them."
                 )
             self._hurried.set()  # still deleted, since the cluster stays if another run has joined it
-            is_over = self._after(2)
-            for lease in leases:
-                self._wait(lease.vacated, is_over)
+            self._wait([lease.vacated for lease in leases], 2)
         else:
-            self._clear_namespaces(landlord, leases, kept)
+            if leases and not landlord.why_lost:
+                self._await_namespaces(landlord.api, leases, kept)
+            if left := [lease.namespace for lease in leases if lease.may_be_left and not lease.is_kept]:
+                self._warn(f"Could not delete namespace {', '.join(left)}. Run: nbharness cluster clean")
         landlord.ended.set()
         landlord.monitor.stop()
         landlord.api.close()
 
-    def _clear_namespaces(self, landlord: Landlord, leases: list[Lease], kept: list[str]) -> None:
-        api = landlord.api
-        left: list[Json] = []
+    def _await_namespaces(self, api: Api, leases: list[Lease], kept: list[str]) -> None:
+        lingering: list[Json] = []
         is_over = self._after(namespaces.DELETION_SECONDS)
 
-        def clear() -> None:
+        def wait() -> None:
             for name in kept:
                 namespaces.mark_ended(api, name)
             while not is_over():
+                is_vacated = all(lease.vacated.is_set() for lease in leases)
                 listed = namespaces.ours(api, self._run_id, patience=3, seconds=10)
-                left[:] = [namespace for namespace in listed if namespace["metadata"]["name"] not in kept]
-                if not left and all(lease.vacated.is_set() for lease in leases):
+                lingering[:] = filter(is_leaving, listed)
+                if is_vacated and not lingering:
                     return
                 time.sleep(0.2)
 
-        try:
-            if landlord.why_lost:
-                raise ApiError(landlord.why_lost)
-            run_together([clear], is_over)
-        except ApiError as error:
-            if leases:
-                self._warn(
-                    f"Namespaces may be left, since {error}. Remove them with: nbharness cluster clean"
-                )
-            return
-        for namespace in left:
-            # After an interrupt there is no time to see a deletion through; it ends by itself.
-            if not (self._hurried.is_set() and is_leaving(namespace)):
-                self._warn(namespaces.why_still_there(namespace))
+        with contextlib.suppress(ApiError):
+            run_together([wait], is_over)
+            if not self._hurried.is_set():  # else there was no time, and they go by themselves
+                for namespace in lingering:
+                    self._warn(namespaces.why_stuck(namespace))
 
     def _after(self, seconds: float) -> Callable[[], bool]:
         deadline = time.monotonic() + seconds
         return lambda: time.monotonic() > min(deadline, self._close_by)
 
-    def _wait(self, event: threading.Event, is_over: Callable[[], bool]) -> None:
-        while not event.wait(0.02) and not is_over():
-            pass
+    def _wait(self, events: list[threading.Event], seconds: float) -> None:
+        is_over = self._after(seconds)
+        while not all(event.is_set() for event in events) and not is_over():
+            time.sleep(0.02)
 
     def _say(self, message: str) -> None:
         self._notify(ClusterProgressed(message))
