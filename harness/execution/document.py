@@ -80,7 +80,7 @@ def inject_parameters(document: NotebookNode, parameters: Mapping[str, Any], ker
         reason = f"papermill cannot inject parameters into {kernel.language}. Pass them through env"
         raise Outcome(Status.FAILED, reason) from None
     for cell in document.cells:
-        cell.metadata.setdefault("nbharness", {"number": 0})
+        cell.metadata.setdefault("nbharness", NotebookNode(number=0))
 
 
 def _papermill_language(kernel: KernelChoice) -> str:
