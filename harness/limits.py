@@ -22,3 +22,6 @@ KEPT_FILE_BYTES = 1 * GIB  # artifacts and output folder of one attempt
 KEPT_FILES = 10_000
 SUMMARY_BYTES = 1000 * KIB  # of summary.md; GitHub takes 1 MiB from a step
 UPLOAD_BYTES = 2 * GIB  # of the project, to each other machine
+LOCAL_IMAGE_BYTES = 32 * MIB  # image files that one notebook's Markdown names
+FRAME_BYTES = 128 * MIB  # sandboxed HTML of one page's outputs, and again of each of its lists of files
+THUMBNAIL_BYTES = 2 * MIB  # a larger plot is not shown on the index

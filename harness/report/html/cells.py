@@ -1,0 +1,98 @@
+"""An executed notebook, read without trusting its shape, and made ready for the page."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+
+from harness.report.html.code import highlighted_lines
+from harness.report.html.images import joined
+from harness.report.html.outputs import OutputRenderer
+from harness.report.html.text import folded
+
+
+@dataclass
+class Cell:
+    number: int
+    kind: str  # code, markdown or raw
+    content: Markup  # its Markdown or text, or a code cell's outputs
+    lines: list[Markup] = field(default_factory=list)  # of code
+    started: float | None = None
+    duration: float | None = None
+    skipped: bool = False  # by its tag
+    printed: str = ""
+
+
+@dataclass
+class ExecutedNotebook:
+    cells: list[Cell] = field(default_factory=list)
+    language: str = "python"
+    usage: list[tuple[float, float, float]] = field(default_factory=list)  # time, CPUs, memory
+    problem: str = ""  # why there are no cells
+
+
+def read_executed(path: Path, renderer: OutputRenderer) -> ExecutedNotebook:
+    try:
+        document = json.loads(path.read_bytes())
+        cells = list(document["cells"])
+    except FileNotFoundError:
+        return ExecutedNotebook(problem="The attempt ended before its notebook was saved.")
+    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+        return ExecutedNotebook(problem=f"The executed notebook cannot be read: {error}")
+    language = str(
+        _at(document, "metadata", "language_info", "name")
+        or _at(document, "metadata", "kernelspec", "language")
+        or "python"
+    )
+    return ExecutedNotebook(
+        [_cell_or_text(cell, place, language, renderer) for place, cell in enumerate(cells, 1)],
+        language,
+        _usage(_at(document, "metadata", "nbharness", "usage")),
+    )
+
+
+def _at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _usage(samples: Any) -> list[tuple[float, float, float]]:
+    try:
+        return [(float(time), float(cpus), float(memory)) for time, cpus, memory in samples]
+    except (TypeError, ValueError):
+        return []
+
+
+def _cell_or_text(cell: Any, place: int, language: str, renderer: OutputRenderer) -> Cell:
+    number = _at(cell, "metadata", "nbharness", "number")
+    number = number if isinstance(number, int) else place
+    try:
+        return _cell(cell, number, language, renderer)
+    except OSError:
+        raise
+    except Exception:  # no cell, however broken, costs the page
+        return Cell(number, "raw", folded(joined(_at(cell, "source") or cell)))
+
+
+def _cell(cell: dict[str, Any], number: int, language: str, renderer: OutputRenderer) -> Cell:
+    source = joined(cell["source"])
+    if cell["cell_type"] == "markdown":
+        return Cell(number, "markdown", renderer.markdown(source, cell.get("attachments")))
+    if cell["cell_type"] != "code":
+        return Cell(number, "raw", folded(source))
+    started, duration = (_at(cell, "metadata", "nbharness", key) for key in ("started", "duration"))
+    outputs = cell.get("outputs") or []
+    streams = [output for output in outputs if _at(output, "output_type") == "stream"]
+    return Cell(
+        number,
+        "code",
+        renderer.outputs(outputs),
+        highlighted_lines(source, language) if source.strip() else [],
+        None if started is None else float(started),
+        None if duration is None else float(duration),
+        "skip-execution" in (_at(cell, "metadata", "tags") or ()),
+        joined(streams[-1].get("text", "")) if streams else "",
+    )

@@ -1,0 +1,100 @@
+"""A notebook's page: the error first, then its facts, then the notebook as Jupyter would show it.
+
+Each earlier attempt gets a page of its own. What a page needs beside itself lies in attempt-N/page/.
+"""
+
+from pathlib import Path
+from urllib.parse import quote
+
+from harness.events import Attempt
+from harness.files import write_whole
+from harness.report.html import templating
+from harness.report.html.activity import activity_by_cell, read_diagnostics
+from harness.report.html.cells import ExecutedNotebook, read_executed
+from harness.report.html.charts import Axis, Chart, peak
+from harness.report.html.code import highlighted_lines
+from harness.report.html.images import write_thumbnail
+from harness.report.html.layout import attempt_folder, attempt_page, page_files
+from harness.report.html.links import list_files
+from harness.report.html.outputs import OutputRenderer
+from harness.results import NotebookResult
+from harness.units import counted, format_bytes
+
+
+def warm_up() -> None:
+    """Do once, before forking, what each page would otherwise do again."""
+    templating.load("page.html")
+    highlighted_lines("pass", "python")
+    OutputRenderer(Path(), "", None).markdown("*Most* notebooks have some.")
+
+
+def write_page(output: Path, notebook: NotebookResult, source_folder: Path | None = None) -> None:
+    """`source_folder` is where the images that its Markdown names are, until they have been copied."""
+    for attempt in notebook.attempts:
+        folder, page = page_files(notebook, attempt), attempt_page(notebook, attempt)
+        renderer = OutputRenderer(output / folder, "../" * page.count("/") + quote(folder), source_folder)
+        executed = read_executed(output / attempt.notebook, renderer) if attempt.notebook else None
+        if renderer.last_plot and attempt is notebook.attempts[-1]:
+            write_thumbnail(output / folder, *renderer.last_plot)
+        _write(output, notebook, attempt, executed or ExecutedNotebook(problem="No cell ran."), in_full=True)
+
+
+def write_plain_page(output: Path, notebook: NotebookResult, problem: str) -> None:
+    """The page without its cells and diagnostics, which reads no file of the attempt's."""
+    for attempt in notebook.attempts:
+        _write(output, notebook, attempt, ExecutedNotebook(problem=problem), in_full=False)
+
+
+def _write(
+    output: Path, notebook: NotebookResult, attempt: Attempt, executed: ExecutedNotebook, *, in_full: bool
+) -> None:
+    page, is_last = attempt_page(notebook, attempt), attempt is notebook.attempts[-1]
+    failure, failing_cell = attempt.failure, attempt.failure.cell if attempt.failure else None
+    diagnostics = read_diagnostics(output / attempt.diagnostics) if in_full and attempt.diagnostics else None
+    base, viewers = attempt_folder(notebook, attempt), page_files(notebook, attempt)
+    kept = [("Artifacts", attempt.artifacts, "artifacts"), ("Output folder", attempt.outputs, "output")]
+    downloads = {
+        "Notebook (.ipynb)": attempt.notebook,
+        "Log": attempt.log,
+        "Diagnostics": attempt.diagnostics,
+    }
+    axis = Axis(attempt.started, attempt.duration)
+    html = templating.render(
+        "page.html",
+        page,
+        notebook=notebook,
+        attempt=attempt,
+        attempts=[(other, attempt_page(notebook, other)) for other in notebook.attempts],
+        status=notebook.status if is_last else attempt.status,
+        reason=notebook.reason if is_last else attempt.reason,
+        warnings=notebook.warnings if is_last else attempt.warnings,
+        failure=failure,
+        failure_lines=highlighted_lines(failure.source, executed.language) if failure else [],
+        failing_cell=next((cell for cell in executed.cells if cell.number == failing_cell), None),
+        executed=executed,
+        diagnostics=diagnostics,
+        activity=activity_by_cell(diagnostics, executed.cells, failing_cell) if diagnostics else {},
+        downloads={title: path for title, path in downloads.items() if path and (output / path).is_file()},
+        file_lists=[
+            list_files(output, title, paths, f"{base}/{folder}", viewers)
+            for title, paths, folder in kept
+            if paths and in_full
+        ],
+        axis=axis,
+        charts=_usage_charts(axis, executed),
+    )
+    write_whole(output / page, html)
+
+
+def _usage_charts(axis: Axis, executed: ExecutedNotebook) -> list[Chart]:
+    if len(executed.usage) < 2:
+        return []
+    # A sample tells of the time since the one before it.
+    since = [axis.start, *(time for time, _, _ in executed.usage)]
+    cpus, memory = (
+        [(time, sample[n]) for time, sample in zip(since, executed.usage, strict=False)] for n in (1, 2)
+    )
+    return [
+        axis.chart("Kernel CPU", f"peak {counted(round(peak(cpus), 2), 'CPU')}", cpus),
+        axis.chart("Kernel memory", f"peak {format_bytes(peak(memory))}", memory),
+    ]

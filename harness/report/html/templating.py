@@ -1,0 +1,78 @@
+"""The Jinja environment that every page is rendered in."""
+
+import json
+import os
+import secrets
+from contextlib import suppress
+from datetime import datetime, timezone
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
+
+import jinja2
+from jinja2.bccache import Bucket
+
+from harness.report.ansi import strip_ansi
+from harness.report.html.text import coloured, folded
+from harness.report.wording import shortened
+from harness.units import counted, format_bytes, format_duration
+
+_TEMPLATES = Path(__file__).parent / "templates"
+
+
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Kept in __pycache__ where that can be written, since compiling costs more than a small report."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            os.makedirs(self.directory, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
+def _utc(time: float, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
+    return datetime.fromtimestamp(time, timezone.utc).strftime(pattern)
+
+
+def _short_duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f}ms" if 0 < seconds < 0.9995 else format_duration(seconds)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        bytecode_cache=_CompiledTemplates(str(_TEMPLATES.parent / "__pycache__"), f"%s.{jinja2.__version__}"),
+        autoescape=True,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters.update(
+        bytes=format_bytes,
+        coloured=coloured,
+        counted=counted,
+        duration=_short_duration,
+        folded=folded,
+        json=lambda value, indent=None: json.dumps(value, ensure_ascii=False, indent=indent, default=str),
+        plain=strip_ansi,
+        shortened=shortened,
+        url=lambda path: quote(path, errors="surrogateescape"),
+        utc=_utc,
+    )
+    return environment
+
+
+def load(*names: str) -> None:
+    for name in ("base.html", "parts.html", *names):
+        _environment().get_template(name)
+
+
+def render(name: str, page: str, **values: object) -> str:
+    """`page` is where it will lie in the output folder. Only scripts that carry the nonce can run."""
+    root = "../" * page.count("/")
+    return _environment().get_template(name).render(values, root=root, nonce=secrets.token_hex(12))

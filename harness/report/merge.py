@@ -1,0 +1,166 @@
+"""Finds stored runs, and gathers them in one folder that can be rendered, or merged, again.
+
+One run lies at the top of its folder. Several lie under runs/1, runs/2, ..., each as it was written,
+and their paths are prefixed when they are read.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+
+from harness.errors import UsageError
+from harness.event_log import EVENT_LOG, read_results
+from harness.events import Attempt
+from harness.report.folder import claim_output
+from harness.results import Results
+
+RUNS_FOLDER = "runs"
+_DEEPEST = 6  # folders below the one that was named
+
+
+@dataclass
+class StoredRun:
+    folder: Path
+    results: Results  # without the notebooks that a later run replaced
+
+
+def find_runs(folders: Iterable[Path]) -> list[StoredRun]:
+    """The runs in or below these folders, oldest first. Of one label and name, the latest counts."""
+    found: dict[Path, Path] = {}
+    for folder in folders:
+        if not folder.is_dir():
+            raise UsageError(f"{folder} is not a folder. Name the output folder of a run, unpacked.")
+        below = list(_run_folders(folder, _DEEPEST))
+        if not below:
+            raise UsageError(f"{folder} has no {EVENT_LOG} in or below it. Name the output folder of a run.")
+        found.update((path.resolve(), path) for path in below)
+    runs = [StoredRun(folder, read_results(folder)) for folder in found.values()]
+    for run in runs:
+        _refuse_paths_that_leave(run)
+    # Of two copies of one run, the one that got further is the later.
+    runs.sort(key=lambda run: (run.results.start.time, run.results.duration))
+    return _without_replaced(runs)
+
+
+def _run_folders(folder: Path, depth: int) -> Iterator[Path]:
+    if (folder / EVENT_LOG).is_file():
+        yield folder
+    elif depth:
+        for child in sorted(folder.iterdir()):
+            if child.is_dir() and not child.is_symlink() and not child.name.startswith("."):
+                yield from _run_folders(child, depth - 1)
+
+
+def _without_replaced(runs: list[StoredRun]) -> list[StoredRun]:
+    kept, seen, run_ids = [], set[tuple[str, str]](), set[tuple[str, float]]()
+    for run in reversed(runs):
+        results, identity = run.results, (run.results.start.run_id, run.results.start.time)
+        was_empty = not results.notebooks
+        results.notebooks = [n for n in results.notebooks if (n.label, n.name) not in seen]
+        if results.notebooks or (was_empty and identity not in run_ids):
+            kept.append(run)
+        seen.update((notebook.label, notebook.name) for notebook in results.notebooks)
+        run_ids.add(identity)
+    return kept[::-1]
+
+
+def _files_of(attempt: Attempt) -> list[str]:
+    paths = (attempt.notebook, attempt.log, attempt.diagnostics, *attempt.artifacts, *attempt.outputs)
+    return [path for path in paths if path]
+
+
+def _cluster_logs(results: Results) -> list[str]:
+    return results.cluster_failure.logs if results.cluster_failure else []
+
+
+def _refuse_paths_that_leave(run: StoredRun) -> None:
+    """A downloaded log may name any path, and a downloaded folder may hold links."""
+    paths = [EVENT_LOG, *_cluster_logs(run.results)]
+    for notebook in run.results.notebooks:
+        paths.append(notebook.folder)
+        for attempt in notebook.attempts:
+            paths += [f"{notebook.folder}/attempt-{attempt.number}/page", *_files_of(attempt)]
+    root = os.path.join(os.path.realpath(run.folder), "")
+    for path in paths:
+        is_plain = "\0" not in path and not path.startswith("/") and ".." not in PurePosixPath(path).parts
+        if not is_plain or not os.path.realpath(root + path).startswith(root):
+            raise UsageError(
+                f"{run.folder / EVENT_LOG} names {path!r}, which is not inside its folder."
+                " Use the folder as the run wrote it, or run again."
+            )
+
+
+def holds_exactly(folder: Path, runs: Sequence[StoredRun]) -> bool:
+    """Whether the folder is the report of these runs already, so that nothing has to be copied."""
+    top = folder.resolve()
+    places = {run.folder.resolve() for run in runs}
+    if (top / EVENT_LOG).is_file():
+        return places == {top}
+    return places == {log.parent for log in top.glob(f"{RUNS_FOLDER}/*/{EVENT_LOG}")}
+
+
+@contextmanager
+def gathered(runs: Sequence[StoredRun], output: Path) -> Iterator[list[Results]]:
+    """Hold the output folder, with these runs in it. The results' paths are relative to it."""
+    if holds_exactly(output, runs):
+        with claim_output(output, clear=False):
+            yield [_prefixed(run.results, run.folder.resolve().relative_to(output.resolve())) for run in runs]
+        return
+    places = [Path(RUNS_FOLDER, str(n)) for n in range(1, len(runs) + 1)] if len(runs) > 1 else [Path()]
+    moved = [_prefixed_folders(run.results, place) for run, place in zip(runs, places, strict=True)]
+    with claim_output(output, clear=False):
+        # Copied before the last report is removed: it may be one of the sources, and a copy may fail.
+        staging = TemporaryDirectory(prefix=".merging-", dir=output)
+    with staging:
+        for run, place in zip(runs, places, strict=True):
+            _copy(run, Path(staging.name) / place)
+        with claim_output(output, folders=[folder for folders in moved for folder in folders]):
+            for path in list(_files_below(Path(staging.name))):
+                target = output / path.relative_to(staging.name)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                path.replace(target)
+            yield [_prefixed(run.results, place) for run, place in zip(runs, places, strict=True)]
+
+
+def _prefixed_folders(results: Results, place: Path) -> list[str]:
+    return [(place / notebook.folder).as_posix() for notebook in results.notebooks]
+
+
+def _files_below(folder: Path) -> Iterator[Path]:
+    for parent, _, names in os.walk(folder):
+        yield from (Path(parent, name) for name in names)
+
+
+def _copy(run: StoredRun, destination: Path) -> None:
+    """Only what the run wrote, and no link: its folder may be a project's own."""
+    paths = {run.folder / path for path in (EVENT_LOG, *_cluster_logs(run.results))}
+    for notebook in run.results.notebooks:
+        for attempt in notebook.attempts:
+            paths.update(run.folder / path for path in _files_of(attempt))
+            paths.update(_files_below(run.folder / notebook.folder / f"attempt-{attempt.number}"))
+    for path in paths:
+        if path.is_file() and not path.is_symlink():
+            target = destination / path.relative_to(run.folder)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target)
+
+
+def _prefixed(results: Results, place: Path) -> Results:
+    def moved(path: str) -> str:
+        return (place / path).as_posix()
+
+    if results.cluster_failure:
+        results.cluster_failure = replace(results.cluster_failure, logs=[*map(moved, _cluster_logs(results))])
+    for notebook in results.notebooks:
+        notebook.folder = moved(notebook.folder)
+        for attempt in notebook.attempts:
+            attempt.notebook = attempt.notebook and moved(attempt.notebook)
+            attempt.log = attempt.log and moved(attempt.log)
+            attempt.diagnostics = attempt.diagnostics and moved(attempt.diagnostics)
+            attempt.artifacts = [*map(moved, attempt.artifacts)]
+            attempt.outputs = [*map(moved, attempt.outputs)]
+    return results
