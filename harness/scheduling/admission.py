@@ -19,7 +19,7 @@ from harness.scheduling.amounts import (
 from harness.scheduling.cluster_room import ClusterRoom, Pods
 from harness.scheduling.machines import Machines, fitted_kernel, holds, kernel_shortfall
 from harness.scheduling.messages import MachinesOffered, Task
-from harness.scheduling.placement import as_pod
+from harness.scheduling.placement import as_pods
 
 # Attempts left in a shared Ray's queue: enough for an autoscaler to see, and few locks held in vain.
 RAY_QUEUE = 16
@@ -66,6 +66,7 @@ class Admission:
         self.cluster = ClusterRoom(cap)
         self.sizes: list[Resources] = []  # of the machines, each size once
         self.version = 0  # a Demand is out of date when this changes
+        self.leaving: set[AttemptKey] = set()  # ended, with pods that are not gone yet
         self._offer = MachinesOffered(())
         self._machines = Machines(())
         self._running: dict[AttemptKey, Demand] = {}
@@ -105,9 +106,15 @@ class Admission:
         _book(self._used, self._running.pop(key), -1)
         self._machines.release(key)
         self.placed(key)
+        if self.cluster.held_by(key):
+            self.leaving.add(key)
 
-    def is_holding(self, key: AttemptKey) -> bool:
-        return key in self._running or bool(self.cluster.held_by(key))
+    def pods_gone(self, key: AttemptKey) -> None:
+        self.cluster.release(key)
+        self.leaving.discard(key)
+
+    def is_running(self, key: AttemptKey) -> bool:
+        return key in self._running
 
     def stranded(self) -> dict[AttemptKey, Resources]:
         """The attempts in Ray's queue that no machine could hold any more."""
@@ -118,17 +125,16 @@ class Admission:
         return None if fitted_kernel(task, self.sizes) else kernel_shortfall(task, self.sizes)
 
     def pods_never_fit(self, task: Task) -> str | None:
-        if not task.pods or task.pods_are_measured:
-            return None
-        shortfall = self.cluster.empty.shortfall([as_pod(pod) for pod in task.pods])
+        stated = task.stated_pods if task.pods_are_measured else task.pods
+        shortfall = self.cluster.empty.shortfall(as_pods(stated or ()))
         return shortfall.reason if shortfall else None
 
     def demand(self, task: Task) -> Demand:
         fitted = fitted_kernel(task, self.sizes)
         kernel = fitted or task.kernel
-        pods: Pods | None = None if task.pods is None else [as_pod(pod) for pod in task.pods]
-        if pods and task.pods_are_measured:
-            pods = self.cluster.empty.shrunk(pods)
+        pods: Pods | None = None if task.pods is None else as_pods(task.pods)
+        if pods and task.pods_are_measured and self.cluster.empty.shortfall(pods):
+            pods = as_pods(task.stated_pods) or self.cluster.empty.shrunk(pods)
         in_cluster = total(pods or ())
         needs: dict[Pool, float] = {("lock", name): 1 for name in task.locks}
         needs |= {("cluster", name): amount for name, amount in in_cluster.items()}
@@ -163,8 +169,8 @@ class Admission:
 
     def limit_reached(self, demand: Demand) -> str | None:
         """Return what it waits for, where that is no amount of anything."""
-        if demand.uses_cluster and demand.pods is None and self.cluster.is_jammed:
-            return "an unschedulable pod of this run to find a node"
+        if demand.uses_cluster and demand.pods is None and (overload := self.cluster.overload()):
+            return overload
         if self.jobs is not None and len(self._running) >= self.jobs:
             return f"a free slot (--jobs {self.jobs})"
         if len(self._in_ray_queue) >= RAY_QUEUE:

@@ -61,7 +61,7 @@ class Space:
     def shortfall(self, pods: Pods) -> Shortfall | None:
         """Say why the pods don't fit even with no other pod of ours, with need and capacity."""
         if pods and not self.nodes:
-            return Shortfall(None, "its pods need a node, but the cluster has none that is ready and usable")
+            return Shortfall(None, "its pods need a node, but the cluster has no usable one")
         need = total(pods)
         if name := lacking(need, self.ceiling):
             room = self.ceiling.get(name, 0)
@@ -77,7 +77,7 @@ class Space:
             largest = {name: max([0, *(free.get(name, 0) for free in usable)]) for name in pod}
             if name := lacking(pod, largest):
                 asked, room = phrase(name, pod[name]), largest[name]
-                return Shortfall(name, f"a pod needs {asked}, but its largest node has {phrase(name, room)}")
+                return Shortfall(name, f"a pod needs {asked}, but the largest node has {phrase(name, room)}")
         nodes = copies(self.nodes)
         placed = sum(place(pod, nodes) for pod in largest_first(pods))
         return Shortfall(
@@ -86,8 +86,6 @@ class Space:
 
     def shrunk(self, pods: Pods) -> Pods:
         """Return as much of these measured pods as fits."""
-        if not self.shortfall(pods):
-            return pods
         nodes, left = copies(self.nodes), dict(self.ceiling)
         kept: list[Amounts] = []
         for pod in largest_first(pods):
@@ -125,10 +123,14 @@ class ClusterRoom:
         self.empty = Space(self._capacity, cap, ())  # less the pods that never leave
         self.idle = self.empty  # less other people's too
 
-    @property
-    def is_jammed(self) -> bool:
-        """One of our pods is unschedulable, and an attempt that will end is there to change that."""
-        return self._capacity.ours_unschedulable and bool(self._holdings)
+    def overload(self) -> str | None:
+        """Return what pods of unknown size have to wait for, if ours already ask for too much."""
+        if self._capacity.ours_unschedulable and self._holdings:
+            return "an unschedulable pod of this run to find a node"
+        # Kubernetes knows nothing of these limits, so passing them makes no pod unschedulable.
+        limits = {name: self.idle.ceiling[name] for name in (*self._cap, *self.idle.host)}
+        name = lacking({name: self.held.get(name, 0) for name in limits}, limits)
+        return name and f"this run's pods to take no more than {phrase(name, limits[name])}"
 
     def observe(self, capacity: ClusterCapacity) -> bool:
         """Return whether anything but our running attempts' pods has changed."""

@@ -21,6 +21,7 @@ class Task:
     kernel_is_measured: bool = False  # a measured size is shrunk to fit, and never causes a skip
     pods_are_measured: bool = False
     stated_kernel: Resources = field(default_factory=Resources)  # the part of a measured one that stays
+    stated_pods: tuple[Amounts, ...] = ()  # likewise, where only some of the pods' resources were stated
 
 
 @dataclass(frozen=True)

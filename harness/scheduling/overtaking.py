@@ -23,9 +23,10 @@ class Claim:
 
     def renew(self, demand: Demand, short_of: Pool, admission: Admission) -> None:
         self.demand, self.short_of = demand, short_of
-        self.overtakers = [key for key in self.overtakers if admission.is_holding(key)]
-        if self.overtakers and not self.is_due:
-            self.is_due = admission.shortage(demand, without=self.overtakers) is None
+        self.overtakers = [key for key in self.overtakers if admission.is_running(key)]
+        # The pods of an attempt that has ended leave in seconds: no gap worth filling.
+        if not self.is_due and (without := {*self.overtakers, *admission.leaving}):
+            self.is_due = admission.shortage(demand, without) is None
 
     def objection(self, other: Demand, admission: Admission) -> str | None:
         """Return what a later notebook has to wait for, if starting it would take what is kept."""

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 from harness.capacity import Amounts
 from harness.scheduling.amounts import add, lacking
@@ -16,6 +16,14 @@ def as_pod(requests: Amounts) -> dict[str, float]:
     """Return what a pod takes: the scarce resources first, and one of its node's places for pods."""
     names = sorted(requests, key=lambda name: (name in _USUAL, name))
     return {name: requests[name] for name in names if requests[name] > 0} | {"pods": 1}
+
+
+def as_pods(requests: Iterable[Amounts]) -> list[Amounts]:
+    """Equal neighbours share one mapping, since a workload may state thousands."""
+    pods: list[Amounts] = []
+    for pod, equals in groupby(requests):
+        pods += [as_pod(pod)] * len(list(equals))
+    return pods
 
 
 @dataclass

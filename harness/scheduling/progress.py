@@ -20,6 +20,7 @@ class Progress:
     was_lost: bool = False
     stopped_as: tuple[Status, str] | None = None
     waiting_for: str | None = None
+    announcements: int = 0
     finished: bool = False
 
     @property

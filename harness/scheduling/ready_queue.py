@@ -1,9 +1,11 @@
 """The notebooks whose dependencies have passed, kept so that a look at them costs little."""
 
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
+from harness.capacity import Amounts
 from harness.scheduling.admission import Admission, Demand
 from harness.scheduling.messages import Task
 
@@ -13,9 +15,13 @@ LOOKAHEAD = 32
 
 def shape_of(task: Task) -> Hashable:
     """Tasks of one shape fit, or don't, alike."""
-    pods = None if task.pods is None else tuple(frozenset(pod.items()) for pod in task.pods)
-    measured = (task.kernel_is_measured, task.stated_kernel, task.pods_are_measured)
-    return task.kernel, task.uses_cluster, pods, task.locks, measured
+    kernel = task.kernel, task.kernel_is_measured, task.stated_kernel
+    pods = task.pods and _sizes(task.pods), task.pods_are_measured, _sizes(task.stated_pods)
+    return kernel, task.uses_cluster, pods, task.locks
+
+
+def _sizes(pods: Sequence[Amounts]) -> Hashable:
+    return tuple((frozenset(pod.items()), len(list(equals))) for pod, equals in groupby(pods))
 
 
 @dataclass(eq=False)

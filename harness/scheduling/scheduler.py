@@ -17,8 +17,10 @@ from harness.scheduling.time_left import TimeLeft
 from harness.units import format_duration
 
 PATIENCE = 600.0
-# Every notebook is told once what it waits for; only this many at the front of a line hear of changes.
+# Every notebook is told what it waits for. Changes reach only the front of each line, and only so
+# often (but always the first in the queue), or a long queue would flood the event log.
 _KEPT_INFORMED = 8
+_MOST_ANNOUNCEMENTS = 6
 
 
 class Scheduler:
@@ -109,7 +111,7 @@ class Scheduler:
             case messages.AttemptEnded() if message.name in self._running:
                 self._end_attempt(message)
             case messages.PodsGone():
-                self._admission.cluster.release((message.name, message.attempt))
+                self._admission.pods_gone((message.name, message.attempt))
             case messages.RunCancelled():
                 self._cancel(message.reason)
 
@@ -247,9 +249,11 @@ class Scheduler:
 
     def _inform(self, reasons: dict[Line, str]) -> None:
         """Give a reason to the fronts of the lines, and to those whose wait has just begun."""
+        first = self._queue.first()
         for blocked, reason in reasons.items():
             for rank in blocked.ranks[:_KEPT_INFORMED]:
-                self._announce(self._by_rank[rank], reason)
+                if rank == first or self._by_rank[rank].announcements < _MOST_ANNOUNCEMENTS:
+                    self._announce(self._by_rank[rank], reason)
         for notebook in self._uninformed:
             if notebook.needs and not notebook.finished:
                 self._announce(notebook, f"{next(reversed(notebook.needs))} to pass")
@@ -270,4 +274,5 @@ class Scheduler:
     def _announce(self, notebook: Progress, reason: str) -> None:
         if notebook.waiting_for != reason:
             notebook.waiting_for = reason
+            notebook.announcements += 1
             self._commands.append(messages.AnnounceWait(notebook.name, reason))

@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from harness.capacity import Amounts, ClusterCapacity, ClusterNode, Resources
 from harness.events import Status
@@ -43,7 +44,7 @@ class Prediction:
     cluster: ClusterCapacity | None  # None: one node of `cap` was assumed
     cap: Amounts
 
-    @property
+    @cached_property
     def makespan(self) -> float:
         return max((run.end for run in self.runs), default=0)
 
@@ -90,9 +91,9 @@ def predict(
             continue
         now, index = heapq.heappop(ends)
         task = started[index].task
+        tell(messages.AttemptEnded(task.name, Status.PASSED), now)
         if task.uses_cluster:
             tell(messages.PodsGone(task.name, 1), now)
-        tell(messages.AttemptEnded(task.name, Status.PASSED), now)
     left_out = [run.ending for run in runs.values() if run.ending and not run.order]
     return Prediction(started, left_out, machine, cluster, cap)
 

@@ -26,12 +26,9 @@ def tasks_for(plan: Plan, history: History) -> list[Task]:
 
 def excess_warning(notebook: Notebook, pod_requests: list[dict[str, float]]) -> str | None:
     """Say so if its pods asked for more than it declared. What it left unstated is no promise."""
-    workload = notebook.workload
-    if workload is None:
-        return None
     asked = total(pod_requests)
-    declared = {name: amount * _pod_count(workload) for name, amount in _stated_pod(workload).items()}
-    if declared:  # a stated size is admitted as taking no GPU unless it says so
+    declared = total(_stated_pods(notebook.workload)) if notebook.workload else {}
+    if declared:  # a size that names no GPU is read as needing none
         declared.setdefault("gpus", 0)
     excesses = [
         f"{phrase(name, asked[name])} (declared: {phrase(name, amount)})"
@@ -53,7 +50,9 @@ def _task(notebook: Notebook, measured: Measurement | None) -> Task:
         cpus = _measured_cpus(measured)
     if measured and memory is None and measured.peak_memory:
         memory = _memory_step(measured.peak_memory * _MEMORY_HEADROOM)
-    pods, pods_are_measured = _pods(notebook.workload, measured)
+    stated_pods = _stated_pods(notebook.workload) if notebook.workload else ()
+    pods = _pods(stated_pods, measured) if notebook.workload else None
+    pods_are_measured = pods is not None and (pods != stated_pods or not stated_pods)
     return Task(
         notebook.name,
         Resources(default_cpus if cpus is None else cpus, memory or 0, notebook.gpus),
@@ -66,6 +65,7 @@ def _task(notebook: Notebook, measured: Measurement | None) -> Task:
         kernel_is_measured=(cpus, memory) != (notebook.cpus, notebook.memory),
         pods_are_measured=pods_are_measured,
         stated_kernel=Resources(notebook.cpus or 0, notebook.memory or 0, notebook.gpus),
+        stated_pods=stated_pods,
     )
 
 
@@ -90,20 +90,18 @@ def _memory_step(amount: float) -> float:
     return step * 0.75 if step > 1024 * MIB and amount <= step * 0.75 else step
 
 
-def _pods(workload: Workload | None, measured: Measurement | None) -> tuple[tuple[Amounts, ...] | None, bool]:
-    if workload is None:
-        return None, False
-    if (pod := _stated_pod(workload)) or workload.pods == 0:
-        return (pod,) * _pod_count(workload), False
-    if measured and measured.pods is not None:
-        return tuple(measured.pods), True
-    return None, False
+def _pods(stated: tuple[Amounts, ...], measured: Measurement | None) -> tuple[Amounts, ...] | None:
+    """Return None if their size is unknown. A resource left out of a stated size is filled in."""
+    if not measured or measured.pods is None:
+        return stated or None
+    if not stated:
+        return tuple(measured.pods)
+    shares = {name: amount / len(stated) for name, amount in total(measured.pods).items() if name != "pods"}
+    return ({**shares, **stated[0]},) * len(stated)
 
 
-def _pod_count(workload: Workload) -> int:
-    return 1 if workload.pods is None else workload.pods
-
-
-def _stated_pod(workload: Workload) -> dict[str, float]:
-    stated = {"gpus": workload.gpus, "cpus": workload.cpus, "memory": workload.memory, **workload.resources}
-    return {name: amount for name, amount in stated.items() if amount is not None}
+def _stated_pods(workload: Workload) -> tuple[Amounts, ...]:
+    """A count alone is no size."""
+    sizes = {"gpus": workload.gpus, "cpus": workload.cpus, "memory": workload.memory, **workload.resources}
+    pod = {name: amount for name, amount in sizes.items() if amount is not None}
+    return (pod,) * (workload.pods or 1) if pod else ()
