@@ -81,7 +81,7 @@ def _print_failure(console: Console, notebook: NotebookResult, output: Path) -> 
     rest_of_reason = notebook.reason.strip().partition("\n")[2]
     console.block(head_and_tail(rest_of_reason, TRACEBACK_LINES), "    ")
     console.block(failure_excerpt(notebook.failure, TRACEBACK_LINES), "    ")
-    if notebook.page:
+    if notebook.page and (output / notebook.page).exists():
         console.line(("  page   ", "dim"), _as_typed(output / notebook.page))
     console.line(("  rerun  ", "dim"), notebook.rerun)
     console.line()

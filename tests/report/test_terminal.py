@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import events
+from harness.files import write_whole
 from harness.report.ansi import strip_ansi
 from harness.report.console import Console
 from harness.report.terminal import TerminalReporter
@@ -63,7 +64,10 @@ BUSY = [
 ]
 
 
-def test_the_ending_gives_each_failure_with_its_cell_traceback_page_and_rerun_command():
+def test_the_ending_gives_each_failure_with_its_cell_traceback_page_and_rerun_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("out/index.html", "out/notebooks/failed/index.html"):
+        write_whole(tmp_path / name, "")
     assert Screen(script("passed failed skipped")).text.endswith("""
 SKIPPED skipped: boom
 
@@ -77,6 +81,7 @@ FAILED failed, cell 2: ValueError: boom
 
 Failed: 1 of 3 notebooks failed
   1 failed, 1 passed, 1 skipped in 3s, 1s less than in turn
+  report out/index.html
 """)
 
 

@@ -1,0 +1,44 @@
+"""A report of format 1, from a real run. Every later release must read it, so it is never made anew."""
+
+import json
+import shutil
+
+import pytest
+
+from harness.event_log import read_results
+from harness.report.folder import claim_output
+from harness.report.results_json import write_results
+from tests.support import REPOSITORY, nbharness
+
+SAMPLE = REPOSITORY / "tests/fixtures/v1/report"
+
+
+def holds(new, old):
+    """Later releases may add keys."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+def test_its_log_gives_the_results_that_were_stored(tmp_path):
+    write_results(tmp_path, [read_results(SAMPLE)])
+    new, old = (json.loads((folder / "results.json").read_text()) for folder in (tmp_path, SAMPLE))
+    assert [notebook["status"] for notebook in old["notebooks"]] == ["passed", "failed", "skipped"]
+    del old["verdict"]  # words, not format
+    assert holds(new, old)
+
+
+def test_a_new_run_removes_all_of_it(tmp_path):
+    shutil.copytree(SAMPLE, tmp_path, dirs_exist_ok=True)
+    with claim_output(tmp_path):
+        assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.slow
+def test_it_renders_again_with_its_notebooks_outputs(tmp_path):
+    rendered = nbharness(tmp_path, "report", SAMPLE, "--output", "again")
+    assert (rendered.returncode, rendered.stderr) == (0, "")
+    assert "Hello, Ada" in (tmp_path / "again/notebooks/greet/index.html").read_text()
+    assert "no data" in (tmp_path / "again/index.html").read_text()
