@@ -1,20 +1,3 @@
 """Text without the codes that steer a terminal."""
 
-import re
-
-_SEQUENCE = re.compile(
-    r"""
-      (?:\x1b\[|\x9b) [0-?]* [ -/]* [@-~]                      # colours and cursor moves
-    | \x1b[\]PX^_] [^\x07\x1b\x9c\n]* (?:\x07|\x1b\\|\x9c)     # titles, links, the clipboard
-    | \x1b [ -/]* [0-~]?                                       # the short ones, and a lone escape
-    """,
-    re.VERBOSE,
-)
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-def strip_ansi(text: str) -> str:
-    """Drop escape sequences, and every control character but newline and tab. XML takes what is left."""
-    text = _SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-    return _SURROGATE.sub("\ufffd", _CONTROL.sub("", text))
+from harness.text import strip_ansi as strip_ansi

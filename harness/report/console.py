@@ -6,7 +6,7 @@ import unicodedata
 from contextlib import suppress
 from typing import TextIO
 
-from harness.report.ansi import strip_ansi
+from harness.text import strip_ansi
 
 Part = str | tuple[str, str]  # text, or text and its style
 _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "1;33", "cyan": "36"}

@@ -1,8 +1,8 @@
 """The part of a failure that fits a terminal, a summary or an annotation. The page has the whole."""
 
 from harness.events import CellFailure
-from harness.report.ansi import strip_ansi
 from harness.report.wording import shortened
+from harness.text import strip_ansi
 from harness.units import counted
 
 SOURCE_LINES = 12

@@ -7,11 +7,11 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from harness.events import Attempt, Status
 from harness.files import write_whole
 from harness.report import totals
-from harness.report.ansi import strip_ansi
 from harness.report.excerpts import failure_excerpt
 from harness.report.results_json import timestamp
 from harness.report.wording import labelled_name, shortened, verdict
 from harness.results import NotebookResult, Results
+from harness.text import strip_ansi
 
 JUNIT_FILE = "junit.xml"
 TRACEBACK_LINES = 200

@@ -8,10 +8,10 @@ from harness import limits
 from harness.events import Status
 from harness.files import write_whole
 from harness.report import totals
-from harness.report.ansi import strip_ansi
 from harness.report.excerpts import failure_excerpt, head_and_tail
 from harness.report.wording import counts_line, labelled_name, shortened, times_line, verdict
 from harness.results import NotebookResult, Results
+from harness.text import strip_ansi
 from harness.units import format_duration
 
 SUMMARY_FILE = "summary.md"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from harness.events import Status
 from harness.report import totals
 from harness.results import NotebookResult, Results
+from harness.text import one_line
 from harness.units import counted, format_duration
 
 _COUNT_WORDS = {
@@ -42,7 +43,7 @@ def verdict(runs: Sequence[Results]) -> str:
             f"Failed: {' and '.join(map(_FAIL_ON_WORDS.__getitem__, causes))} (--fail-on {','.join(causes)})"
         )
     if error := next((end.error for end in ends if end.error), ""):
-        return f"Infrastructure error: {first_line(error)}"
+        return f"Infrastructure error: {one_line(error)}"
     if unfinished := counts[Status.ERROR] + counts[Status.CANCELLED]:
         return f"Infrastructure error: {unfinished} {of_all} could not be run to the end"
     if not counts:
@@ -70,10 +71,6 @@ def times_line(runs: Sequence[Results]) -> str:
 
 def labelled_name(notebook: NotebookResult) -> str:
     return f"{notebook.name} ({notebook.label})" if notebook.label else notebook.name
-
-
-def first_line(text: str) -> str:
-    return shortened(text.strip().partition("\n")[0], 500)
 
 
 def shortened(text: str, characters: int) -> str:

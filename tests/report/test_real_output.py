@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from harness.report.ansi import strip_ansi
+from harness.text import strip_ansi
 from tests.support import (
     NBHARNESS,
     nbharness,

@@ -7,10 +7,10 @@ import pytest
 
 from harness import events
 from harness.files import write_whole
-from harness.report.ansi import strip_ansi
 from harness.report.console import Console
 from harness.report.terminal import TerminalReporter
 from harness.results import Results, advance
+from harness.text import strip_ansi
 from tests.report.scripted_runs import START, attempt, notebook, script, started
 
 
