@@ -30,7 +30,7 @@ def command(folders: tuple[Path, ...], output: Path | None) -> None:
     from harness.report.ansi import strip_ansi
 
     try:
-        stored = merge.find_runs(folders)
+        stored = merge.find_runs(folders, output)
         if output is None:
             is_one_report = len(folders) == 1 and merge.holds_exactly(folders[0], stored)
             output = folders[0] if is_one_report else DEFAULT_OUTPUT

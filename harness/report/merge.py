@@ -16,6 +16,7 @@ from harness.errors import UsageError
 from harness.event_log import EVENT_LOG, read_results
 from harness.events import Attempt
 from harness.report.folder import claim_output
+from harness.report.totals import all_notebooks
 from harness.results import Results
 
 RUNS_FOLDER = "runs"
@@ -28,13 +29,16 @@ class StoredRun:
     results: Results  # without the notebooks that a later run replaced
 
 
-def find_runs(folders: Iterable[Path]) -> list[StoredRun]:
-    """The runs in or below these folders, oldest first. Of one label and name, the latest counts."""
+def find_runs(folders: Iterable[Path], output: Path | None = None) -> list[StoredRun]:
+    """The runs in or below these folders, oldest first. Of one label and name, the latest counts.
+
+    The report in `output` is among them only if it is named itself.
+    """
     found: dict[Path, Path] = {}
     for folder in folders:
         if not folder.is_dir():
             raise UsageError(f"{folder} is not a folder. Name the output folder of a run, unpacked.")
-        below = list(_run_folders(folder, _DEEPEST))
+        below = list(_run_folders(folder, _DEEPEST, output and output.resolve()))
         if not below:
             raise UsageError(f"{folder} has no {EVENT_LOG} in or below it. Name the output folder of a run.")
         found.update((path.resolve(), path) for path in below)
@@ -46,13 +50,14 @@ def find_runs(folders: Iterable[Path]) -> list[StoredRun]:
     return _without_replaced(runs)
 
 
-def _run_folders(folder: Path, depth: int) -> Iterator[Path]:
+def _run_folders(folder: Path, depth: int, left_out: Path | None) -> Iterator[Path]:
     if (folder / EVENT_LOG).is_file():
         yield folder
     elif depth:
         for child in sorted(folder.iterdir()):
-            if child.is_dir() and not child.is_symlink() and not child.name.startswith("."):
-                yield from _run_folders(child, depth - 1)
+            is_visible = child.is_dir() and not child.is_symlink() and not child.name.startswith(".")
+            if is_visible and child.resolve() != left_out:
+                yield from _run_folders(child, depth - 1, left_out)
 
 
 def _without_replaced(runs: list[StoredRun]) -> list[StoredRun]:
@@ -111,23 +116,19 @@ def gathered(runs: Sequence[StoredRun], output: Path) -> Iterator[list[Results]]
             yield [_prefixed(run.results, run.folder.resolve().relative_to(output.resolve())) for run in runs]
         return
     places = [Path(RUNS_FOLDER, str(n)) for n in range(1, len(runs) + 1)] if len(runs) > 1 else [Path()]
-    moved = [_prefixed_folders(run.results, place) for run, place in zip(runs, places, strict=True)]
     with claim_output(output, clear=False):
         # Copied before the last report is removed: it may be one of the sources, and a copy may fail.
         staging = TemporaryDirectory(prefix=".merging-", dir=output)
     with staging:
         for run, place in zip(runs, places, strict=True):
             _copy(run, Path(staging.name) / place)
-        with claim_output(output, folders=[folder for folders in moved for folder in folders]):
+        moved = [_prefixed(run.results, place) for run, place in zip(runs, places, strict=True)]
+        with claim_output(output, folders=[notebook.folder for notebook in all_notebooks(moved)]):
             for path in list(_files_below(Path(staging.name))):
                 target = output / path.relative_to(staging.name)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 path.replace(target)
-            yield [_prefixed(run.results, place) for run, place in zip(runs, places, strict=True)]
-
-
-def _prefixed_folders(results: Results, place: Path) -> list[str]:
-    return [(place / notebook.folder).as_posix() for notebook in results.notebooks]
+            yield moved
 
 
 def _files_below(folder: Path) -> Iterator[Path]:

@@ -18,7 +18,7 @@ from harness.report.html.text import folded
 
 _PANDAS_STYLE = re.compile(r"<style scoped>[^<]*</style>")  # report.css has its like
 _NEEDS_FRAME = re.compile(r"<(?:script|style|svg|canvas|video|audio|input|button|select)\b", re.IGNORECASE)
-_SCRIPT = re.compile(r"<script\b[^>]*>.*?(?:</script\s*>|\Z)", re.IGNORECASE | re.DOTALL)
+_SCRIPT = re.compile(r"<script\b.*?(?:</script\s*>|\Z)", re.IGNORECASE | re.DOTALL)
 _NEEDS_NETWORK = re.compile(
     r"""<(?:script|iframe|img)\b[^<>]{0,500}\bsrc=["']?(?:https?:)?//""", re.IGNORECASE
 )
@@ -95,7 +95,7 @@ class OutputRenderer:
             return "text", '<p class="note">Not shown: the frames are too large. It is in the .ipynb.</p>'
         self._room_for_frames -= len(html)
         self._frames += 1
-        name = f"output-{self._frames}.html"
+        name = f"frame-{self._frames}.html"
         write_frame(self._folder / name, html)
         return "framed", (
             f'<iframe src="{escape(self._url)}/{name}" title="Output, in a sandbox" sandbox="allow-scripts"'

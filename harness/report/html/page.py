@@ -58,6 +58,7 @@ def _write(
         "Log": attempt.log,
         "Diagnostics": attempt.diagnostics,
     }
+    reason = (notebook.reason if is_last else attempt.reason) or str(attempt.status)
     axis = Axis(attempt.started, attempt.duration)
     html = templating.render(
         "page.html",
@@ -66,7 +67,8 @@ def _write(
         attempt=attempt,
         attempts=[(other, attempt_page(notebook, other)) for other in notebook.attempts],
         status=notebook.status if is_last else attempt.status,
-        reason=notebook.reason if is_last else attempt.reason,
+        # The likely cause has a place of its own, just below.
+        headline=reason.removesuffix(f" ({diagnostics.cause})") if diagnostics else reason,
         warnings=notebook.warnings if is_last else attempt.warnings,
         failure=failure,
         failure_lines=highlighted_lines(failure.source, executed.language) if failure else [],

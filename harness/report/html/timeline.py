@@ -46,8 +46,8 @@ def timeline(run: Results, now: float | None = None) -> Timeline:
             is_open = notebook.running and attempt is notebook.attempts[-1]
             until = end if is_open else attempt.started + attempt.duration
             kind = "running" if is_open and now else str(attempt.status)
-            number = f"attempt {attempt.number} " if len(notebook.attempts) > 1 else ""
-            text = f"{number}{kind} {format_duration(until - attempt.started)}"
+            number = f", attempt {attempt.number}" if len(notebook.attempts) > 1 else ""
+            text = f"{kind} {format_duration(until - attempt.started)}{number}"
             bars.append(Bar(kind, axis.span(attempt.started, until), text))
             held.append((attempt, until))
         lanes.append((notebook, bars))
