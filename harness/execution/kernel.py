@@ -96,6 +96,7 @@ class Kernel:
 
     async def end(self) -> Ending:
         ending = await self.process.end()
+        self.client.context.destroy(linger=0)  # left to the garbage collector, with sockets open, it hangs
         for path in (self._file, *(Path(f"{self._address}-{port + 1}") for port in range(len(CHANNELS)))):
             path.unlink(missing_ok=True)
         return ending
