@@ -13,6 +13,7 @@ from nbformat import NotebookNode
 
 from harness.events import Status
 from harness.execution.kernel_choice import KernelChoice
+from harness.execution.masked_notebook import masked_notebook
 from harness.execution.outcome import Outcome
 from harness.files import write_whole
 from harness.masking import Masker
@@ -88,7 +89,7 @@ def _papermill_language(kernel: KernelChoice) -> str:
 
 
 def save_document(document: NotebookNode, path: Path, masker: Masker) -> None:
-    content = masker.mask_data(document) if masker.values else document
+    content = masked_notebook(document, masker) if masker.values else document
     try:
         text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False, default=str)
     except ValueError:  # JSON has no NaN or Infinity, so they are kept as text

@@ -34,7 +34,7 @@ def failure_at(cell: NotebookNode, masker: Masker, error: Mapping[str, Any] | No
     return CellFailure(
         cell.metadata.nbharness.number,
         _head_and_tail(masker.mask(cell.source)),
-        str(error.get("ename", "")),
+        masker.mask(str(error.get("ename", ""))),
         _head_and_tail(masker.mask(str(error.get("evalue", "")))),
         _head_and_tail(traceback),
         int(line[1]) if line else None,
