@@ -28,7 +28,7 @@ from harness.runner.attempts import Surroundings
 from harness.runner.dispatcher import EVERYTHING_ENDED, Dispatcher, InfrastructureFailed, Interrupted
 from harness.runner.opening import opening_event
 from harness.runner.preflight import check_cluster, refusals_of, runnable_notebooks
-from harness.runner.secrets import masker_for
+from harness.runner.secrets import masker_for, short_secret_warnings
 from harness.scheduling.concurrency import most_at_once
 from harness.scheduling.history import History
 from harness.scheduling.messages import ClusterLost
@@ -109,7 +109,7 @@ class Run:
         plan, options, post = self._plan, self._options, self._inbox.put
         self._find_machines(workers)
         reporters.publish(opening_event(plan, options, self._id, self._masker))
-        for warning in plan.warnings:
+        for warning in (*plan.warnings, *short_secret_warnings(plan)):
             reporters.publish(events.RunWarned(self._masker.mask(warning)))
         cluster = self._shared_cluster(scratch) if self._needs_cluster else None
         around = Surroundings(workers, cluster, self._masker, self._output, options.keep_namespaces, post)

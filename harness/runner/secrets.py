@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from harness.masking import Masker
+from harness.masking import SHORTEST_SECRET, Masker, too_short_to_mask
 from harness.plan import FromEnv, Notebook, Plan
 
 
@@ -20,6 +20,14 @@ def masker_for(plan: Plan) -> Masker:
 def secret_variables(notebook: Notebook) -> dict[str, str]:
     """An empty one counts as missing, which is what GitHub gives a pull request from a fork."""
     return {name: notebook.env.get(name) or os.environ.get(name, "") for name in notebook.secrets}
+
+
+def short_secret_warnings(plan: Plan) -> list[str]:
+    secrets = (pair for notebook in plan.notebooks for pair in secret_variables(notebook).items())
+    return [
+        f"the secret {name} is too short to be masked (under {SHORTEST_SECRET} characters), and may be shown"
+        for name in sorted({name for name, value in secrets if too_short_to_mask(value)})
+    ]
 
 
 def with_secrets(notebook: Notebook) -> Notebook:
