@@ -69,8 +69,8 @@ def attempt_environment(site: Site, job: Job, python: str | None, extra: Mapping
     workspace = Workspace(site, job)
     return {
         **interpreter_environment(site, python),
-        **extra,
         **notebook_variables(job),
+        **extra,  # a layer's variables build on the notebook's
         **({"KUBECONFIG": str(workspace.kubeconfig)} if job.kubeconfig else {}),
         "CUDA_VISIBLE_DEVICES": ",".join(job.attempt.gpu_ids),
         "NBHARNESS_OUTPUT_DIR": str(workspace.output),

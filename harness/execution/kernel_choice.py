@@ -77,6 +77,7 @@ def _from_spec(name: str, spec: KernelSpec, notebook: Notebook) -> KernelChoice:
     if not shutil.which(program):
         raise Outcome(Status.SKIPPED, f'the kernel "{name}" needs {program}, which is not installed')
     env = {key: Template(value).safe_substitute(os.environ) for key, value in spec.env.items()}
+    env = {key: value for key, value in env.items() if key not in notebook.env}
     if [word for word in arguments if word != "-Xfrozen_modules=off"] == IPYKERNEL_ARGUMENTS:
         return KernelChoice(name, python=program, env=env)
     by_message = spec.interrupt_mode == "message"

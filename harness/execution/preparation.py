@@ -57,7 +57,8 @@ async def with_layer(site: Site, job: Job, kernel: KernelChoice, document: Noteb
                 env=attempt_environment(site, job, kernel.python, kernel.env),
             )
         except LayerFailed as failure:
-            raise Outcome(Status.FAILED, str(failure)) from None
+            message = str(failure).removeprefix("error: ")
+            raise Outcome(Status.FAILED, f"its packages could not be installed: {message}") from None
         kernel = replace(
             kernel, python=layer.python, env={**kernel.env, **layer.env}, is_notebooks_python=False
         )
