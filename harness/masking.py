@@ -17,7 +17,7 @@ _TOKEN_OPENING = 32  # this much of a token is masked even without the rest, as 
 _MOST_HELD_FILLER = 4096
 
 # What may stand between a secret's characters: line breaks with their indentation, colour codes (both
-# also as JSON and repr escape them), and the NULs of UTF-16.
+# also as JSON and repr escape them), and the NULs of UTF-16. Each choice starts with a literal, for speed.
 _FILLER = re.compile(
     r"\n[ \t]*|\r|\x00\x00*|\x1b\[[0-9;:]{0,40}[mK]|\\(?:n[ \t]*|r|(?:u001b|x1b)\[[0-9;:]{0,40}[mK])"
 )

@@ -3,7 +3,8 @@
 import io
 import re
 
-_CONTROL = re.compile(r"(\r|\x08+|\x1b\[[02]?K)")
+# Each choice starts with a literal, which lets `re` skip plain text many times faster.
+_CONTROL = re.compile(r"(\r|\x08\x08*|\x1b\[[02]?K)")
 _UNFINISHED_CONTROL = re.compile(r"\x1b(?:\[[02]?)?\Z")
 _BLOCK = 64 * 1024
 _LONGEST_BROKEN_LINE = 200  # the cut moves to a line's end when one is this near

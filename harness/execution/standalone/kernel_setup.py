@@ -2,16 +2,42 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from typing import Any
 
 COMMAND_FAILED = "nbharness_command_failed"
+PIECE = 64 * 1024  # characters
 
 
 def wait_for_a_slow_reader(kernel: Any) -> None:
     """A ZeroMQ publisher otherwise drops output that its reader has no room for."""
     thread = kernel.iopub_thread
     thread.schedule(lambda: thread.socket.setsockopt(sys.modules["zmq"].XPUB_NODROP, 1))
+
+
+def send_output_in_pieces(stream_class: Any) -> None:
+    """ipykernel sends what was printed five times a second, and a tight loop prints gigabytes by then."""
+    schedule_flush, flush_buffers = stream_class._schedule_flush, stream_class._flush_buffers
+
+    def flush_when_full(self: Any) -> None:
+        for buffer in list(self._buffers.values()):
+            with contextlib.suppress(ValueError):  # just sent and closed
+                if buffer.tell() >= PIECE:
+                    self.flush()
+        schedule_flush(self)
+
+    def in_pieces(self: Any) -> Any:
+        for parent, text in flush_buffers(self):
+            for start in range(0, len(text), 2 * PIECE):
+                yield parent, text[start : start + 2 * PIECE]
+
+    stream_class._schedule_flush, stream_class._flush_buffers = flush_when_full, in_pieces
+
+
+def keep_no_copy_of_output(shell: Any) -> None:
+    """IPython 9 holds all that was ever printed, for %notebook, until a noisy kernel runs out of memory."""
+    shell._tee = lambda channel: contextlib.nullcontext()
 
 
 def report_failed_commands(kernel: Any) -> None:
@@ -33,3 +59,5 @@ if __name__ == "nbharness_setup":
     running = sys.modules["IPython"].get_ipython().kernel
     wait_for_a_slow_reader(running)
     report_failed_commands(running)
+    keep_no_copy_of_output(running.shell)
+    send_output_in_pieces(sys.modules["ipykernel.iostream"].OutStream)
