@@ -1,0 +1,217 @@
+"""Secrets reach the kernel, and no file or stream of the real command."""
+
+import base64
+import json
+import subprocess
+from types import SimpleNamespace
+
+import nbformat
+import pytest
+
+from tests.support import (
+    NBHARNESS,
+    code,
+    nbharness,
+    plain_environment,
+    stored_results,
+    wait_until,
+    write_notebook,
+    write_registry,
+)
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("end-to-end-secrets")]
+
+# No escaping changes letters, so finding any of these words finds a secret however it is escaped.
+WORDS = ["Zebrafinch", "Quokkaleap", "Wombatdigs", "Narwhalice", "Axolotlfin"]
+SECRETS = {
+    "TOKEN": "Zebrafinch-Quokkaleap",
+    "PASSWORD": 'Wombatdigs "it\'s" <é&\\/>',
+    "KEY": "-----BEGIN KEY-----\nNarwhalice0123456789\nAxolotlfin0123456789\n-----END KEY-----\n",
+}
+READ = "import os; values = [os.environ[name] for name in ('TOKEN', 'PASSWORD', 'KEY')]"
+
+NOTEBOOKS = {
+    "printed": [
+        READ,
+        """
+        import base64, html, json, pprint, sys, time, urllib.parse
+        for value in values:
+            data = value.encode()
+            print(value, repr(value), data, json.dumps(value), html.escape(value), urllib.parse.quote(value))
+            print(base64.b64encode(b"user:" + data), base64.encodebytes(bytes(50) + data).decode())
+            print(value.splitlines(), file=sys.stderr)
+            for character in value:
+                print(character, end="", flush=True)
+            os.write(2, data + b"\\n")
+        """,
+        '!echo "$TOKEN"; echo "$KEY"; echo "$PASSWORD" | base64; false {values[0]}',
+        '%%bash\nset -x\ntest -n "$PASSWORD"',
+        "print('\\x1b[1m'.join(values[0]))",
+        "import atexit; atexit.register(print, values)",
+    ],
+    "displayed": [
+        READ,
+        """
+        import html
+        from IPython.display import HTML, JSON, Markdown, display
+        for value in values:
+            display(HTML(html.escape(value)), JSON({value: value}), Markdown(value), metadata={"of": value})
+        display("before", display_id=True).update(values)
+        """,
+        "values",
+    ],
+    "widget": [
+        READ,
+        """
+        from comm import create_comm
+        state = {"_model_module": "@jupyter-widgets/output", "_model_name": "OutputModel", "outputs": []}
+        widget = create_comm("jupyter.widget", {"state": state | {"_model_module_version": "1.0.0"}})
+        request = get_ipython().kernel.get_parent()["header"]["msg_id"]
+        widget.send({"method": "update", "state": {"msg_id": request}})
+        for piece in (values[0][:10], values[0][10:]):
+            print(piece, end="", flush=True)
+        widget.send({"method": "update", "state": {"msg_id": ""}})
+        """,
+    ],
+    "raised": [READ, "raise type(values[0], (Exception,), {})('x' * 270 + values[1] + values[2])"],
+    "parameters": [
+        code("token = password = key = pin = None", "parameters"),
+        "import os; assert [token, password, key] == [*map(os.getenv, ['TOKEN', 'PASSWORD', 'KEY'])]",
+        "get_ipython().run_cell(In[2] + '\\n1/0');",
+    ],
+    "highlighted": [
+        READ,
+        "_ = get_ipython().run_cell(f'x = {values!r}; 1/0 + {values[0]}')",
+    ],
+    "files": [
+        READ,
+        """
+        import json, pathlib, pickle
+        for folder in map(pathlib.Path, ["out", os.environ["NBHARNESS_OUTPUT_DIR"]]):
+            folder.mkdir(exist_ok=True)
+            (folder / "settings.json").write_text(json.dumps(values))
+            (folder / "state.pickle").write_bytes(pickle.dumps(values))
+            (folder / f"{values[0]}.txt").write_text("named")
+        """,
+    ],
+    "died": [
+        READ,
+        "import time; print('>', values[0][:16], end='', flush=True); time.sleep(0.5); os._exit(3)",
+    ],
+    "installed": ["!pip install --no-index --find-links /no/$TOKEN $TOKEN"],
+}
+
+
+def leaks(*folders, printed=""):
+    needles = [word.encode() for word in WORDS]
+    for word in WORDS:
+        needles += [base64.b64encode(word.encode()[start:][:6]) for start in range(3)]
+    places = {
+        path: bytes(path) + path.read_bytes() for f in folders for path in f.rglob("*") if path.is_file()
+    }
+    places["the terminal"] = printed.encode()
+    return {
+        f"{place}: {content[max(0, content.find(needle) - 30) :][:70]}"
+        for place, content in places.items()
+        for needle in needles
+        if needle in content
+    }
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("secrets")
+    for name, cells in NOTEBOOKS.items():
+        write_notebook(folder / f"{name}.ipynb", *cells)
+    write_notebook(folder / "undeclared.ipynb", "!env | grep TOKEN")
+    parameters = {name: {"from_env": name.upper()} for name in ("token", "password", "pin")}
+    entries = [
+        {"path": "*.ipynb", "exclude": ["undeclared.ipynb", "parameters.ipynb"], "secrets": list(SECRETS)},
+        {"path": "undeclared.ipynb"},
+        {"path": "parameters.ipynb", "parameters": parameters},
+        {"path": "files.ipynb", "artifacts": ["out"], "teardown": ['echo "$KEY" | tee out/late; exit 1']},
+    ]
+    write_registry(folder, {"notebooks": entries})
+    (folder / "github").mkdir()
+    github = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(folder / "github/summary")}
+    done = nbharness(
+        folder, "run", "-v", "-p", "key", "{from_env: KEY}", env=SECRETS | github | {"PIN": "q7"}
+    )
+    printed = done.stdout + done.stderr
+    assert done.returncode == 1, printed
+    results = stored_results(folder / "reports")
+
+    def executed(name):
+        return json.loads((folder / "reports" / results[name]["notebook"]).read_text())
+
+    return SimpleNamespace(folder=folder, printed=printed, results=results, executed=executed)
+
+
+def test_no_file_or_stream_holds_a_secret(run):
+    ours = [run.folder / name for name in ("reports", ".nbharness", "github")]
+    assert leaks(*ours, printed=run.printed) == set()
+
+
+def test_the_notebooks_got_their_secrets_and_wrote_them(run):
+    failed = {name for name, result in run.results.items() if result["status"] != "passed"}
+    assert failed == {"raised", "parameters", "highlighted", "died", "installed"}
+    assert "ZeroDivisionError" in run.results["parameters"]["reason"]
+    for name in run.results.keys() - {"files"}:
+        assert "***" in json.dumps(run.executed(name)), name
+    assert "TOKEN=***" in run.printed
+
+
+def test_kept_files_and_teardown_output_are_masked(run):
+    [settings] = run.folder.glob("reports/**/out/settings.json")
+    assert json.loads(settings.read_text())[:2] == ["***", "***"]
+    assert settings.with_name("late").read_text().strip() == "***"
+    assert any("state.pickle" in warning for warning in run.results["files"]["warnings"])
+    assert any("exit 1\n***" in log.read_text() for log in run.folder.glob("reports/**/log.txt"))
+
+
+def test_a_secret_too_short_to_mask_is_a_warning(run):
+    assert "PIN is too short to be masked" in run.printed
+
+
+def test_a_secret_that_is_a_common_word_leaves_the_report_whole(tmp_path):
+    words = {"A": "data", "B": "output", "C": "code", "D": "text", "E": "failed", "F": "number", "G": "AAAA"}
+    image = base64.b64encode(bytes(30)).decode()
+    shown = f"display({{'image/png': {image!r}}}, raw=True); print('my code'); 1/0"
+    write_notebook(tmp_path / "a.ipynb", shown)
+    write_registry(tmp_path, {"notebooks": [{"path": "a.ipynb", "secrets": list(words)}]})
+    assert nbharness(tmp_path, "run", env=words).returncode == 1
+    result = stored_results(tmp_path / "reports")["a"]
+    executed = nbformat.read(tmp_path / "reports" / result["notebook"], 4)
+    nbformat.validate(executed)
+    outputs = executed.cells[0].outputs
+    assert (outputs[0].data["image/png"], outputs[1].text) == (image, "my ***\n")
+    assert "my ***" in (tmp_path / "reports" / result["page"]).read_text()
+
+
+def test_what_a_killed_harness_leaves_holds_no_secret(tmp_path):
+    project, temporary = tmp_path / "project", tmp_path / "tmp"
+    temporary.mkdir()
+    hang = """
+        import pathlib, time
+        pathlib.Path(os.environ["NBHARNESS_OUTPUT_DIR"], "raw").write_text(token)
+        print(values, "marker", token[:16], end="", flush=True)
+        time.sleep(120)
+    """
+    write_notebook(project / "a.ipynb", code("token = None", "parameters"), READ, hang)
+    entry = {"path": "a.ipynb", "secrets": list(SECRETS), "parameters": {"token": {"from_env": "TOKEN"}}}
+    write_registry(project, {"notebooks": [entry]})
+    env = plain_environment(**SECRETS, TMPDIR=str(temporary))
+    with (project / "terminal").open("w") as terminal:
+        harness = subprocess.Popen(
+            [*NBHARNESS, "run", "-v"], cwd=project, env=env, stdout=terminal, stderr=terminal
+        )
+    try:
+        wait_until(lambda: any("marker" in log.read_text() for log in project.glob("reports/**/log.txt")))
+    finally:
+        harness.kill()
+        harness.wait()
+    wait_until(lambda: not list(temporary.iterdir()), 15)
+    assert leaks(project) == set()
+    nbharness(project, "report", "reports")
+    assert (project / "reports/index.html").exists()
+    assert leaks(project) == set()
