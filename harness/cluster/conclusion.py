@@ -97,17 +97,17 @@ class Conclusion:
         failed, server = time.time(), self._api.kubeconfig.server
         was_down = self._api.last_outage > max(self._opened, failed - RECENT_OUTAGE_SECONDS)
         path = f"{namespaces.PATH}/{self._namespace}"
-        found = []
+        found, is_missing = [], False
         try:
             probe = [lambda: found.append(self._api.get(path, patience=2))]
             if not run_together(probe, after(PROBE_SECONDS, self._stopped)) and not self._stopped.is_set():
                 raise ApiError(f"the API server at {server} does not answer")
         except ApiError as error:
-            if error.status != 404:
+            if error.status in (0, 401) or error.status >= 500:
                 self._is_reachable = False
                 return f"the cluster went away: {error}"
-            return f"namespace {self._namespace} was deleted while it ran"
-        if found and is_leaving(found[0]):
+            is_missing = error.status == 404
+        if is_missing or (found and is_leaving(found[0])):
             return f"namespace {self._namespace} was deleted while it ran"
         if was_down or self._api.last_outage > failed:
             return f"the cluster went away for a while: the API server at {server} did not answer"

@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import time
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,9 @@ from kubernetes.config import load_kube_config_from_dict
 
 from harness.cluster.errors import AccessDenied
 from harness.cluster.kubeconfig import Json, Kubeconfig, credentials
+from harness.cluster.pods import timestamp
 from harness.cluster.text import last_lines
+from harness.errors import UsageError
 from harness.masking import Masker
 from harness.version import __version__
 
@@ -29,9 +30,10 @@ class Connection:
     def __init__(self, kubeconfig: Kubeconfig, scratch: Path, masker: Masker) -> None:
         self.created = time.monotonic()
         self.expires = float("inf")
-        user = kubeconfig.user()
-        for value in credentials(user):
-            masker.add(value)
+        try:
+            user = kubeconfig.user(masker)
+        except UsageError as error:
+            raise AccessDenied(str(error), 401) from None
         if plugin := user.pop("exec", None):
             issued, self.expires = _run_plugin(plugin, kubeconfig.cluster, masker)
             user |= issued
@@ -92,10 +94,7 @@ def _run_plugin(plugin: Json, cluster: Json, masker: Masker) -> tuple[Json, floa
         raise AccessDenied(f"{place} exited {done.returncode}: {said}", 401)
     try:
         status = json.loads(done.stdout)["status"]
-        expiry = status.get("expirationTimestamp")
-        expires = (
-            datetime.fromisoformat(expiry.replace("Z", "+00:00")).timestamp() if expiry else float("inf")
-        )
+        expires = timestamp(status.get("expirationTimestamp")) or float("inf")
         if status.get("token"):
             return {"token": status["token"]}, expires
         return {

@@ -64,9 +64,10 @@ class KindCluster:
             raise KindMissing("kind is not installed. Install it (kind.sigs.k8s.io), or use --context")
         if not any(map(shutil.which, _ENGINES)):
             raise KindMissing("Kind needs a container engine. Install Docker or Podman")
-        record = self._run(["kind", "get", "clusters"], QUICK_SECONDS)
+        # Unmasked: were a secret part of its name, someone else's cluster would pass for a new one.
+        record = self._run(["kind", "get", "clusters"], QUICK_SECONDS, Masker())
         if record.exit_status != 0:
-            said = last_lines(record.output) or "no answer"
+            said = last_lines(self._masker.mask(record.output)) or "no answer"
             raise KindMissing(
                 f"Kind's container engine does not answer. Start Docker or Podman. It said: {said}"
             )
@@ -150,7 +151,8 @@ class KindCluster:
         if not self.will_delete:
             return []
         exported = self._scratch / "kind-logs"
-        self._run(["kind", "export", "logs", str(exported), "--name", self._spec.name], QUICK_SECONDS)
+        command = ["kind", "export", "logs", str(exported), "--name", self._spec.name]
+        self._run(command, QUICK_SECONDS, self._masker)
         files = [f for f in exported.rglob("*") if f.is_file() and not f.is_symlink() and f.stat().st_size]
         stored = []
         for file in sorted(files, key=lambda file: (len(file.parts), file))[:LOG_FILES]:
@@ -185,7 +187,12 @@ class KindCluster:
         command += ["--image", image] if image else []
         command += ["--config", str(spec.config)] if spec.config else []
         self._claim.begin_creation()
-        self._step("creating it", command)
+        try:
+            self._step("creating it", command)
+        except KindFailed as error:
+            if "already exist for a cluster" in error.output:  # someone was quicker, so it is theirs
+                self._claim.share(keep=True)
+            raise
 
     def _await_nodes(self, api: Api) -> None:
         """Or a notebook would be skipped for want of a node that is only starting."""
@@ -220,7 +227,7 @@ class KindCluster:
             self._warn(f"{mismatch}.")
 
     def _step(self, doing: str, command: str | Sequence[str]) -> None:
-        record = self._run(command, STEP_SECONDS)
+        record = self._run(command, STEP_SECONDS, self._masker)
         if record.exit_status is None:
             raise KindFailed(
                 f"{self._title}: {doing} did not end in {format_duration(STEP_SECONDS)}", record.output
@@ -231,10 +238,10 @@ class KindCluster:
             message = f"{self._title}: {doing} failed (exit {record.exit_status}): {said}".removesuffix(": ")
             raise KindFailed(self._masker.mask(message), f"$ {record.command}\n{record.output}")
 
-    def _run(self, command: str | Sequence[str], seconds: float) -> CommandRecord:
+    def _run(self, command: str | Sequence[str], seconds: float, masker: Masker) -> CommandRecord:
         env = {"KUBECONFIG": str(self._kubeconfig), "KIND_CLUSTER_NAME": self._spec.name}
         return run_command(
-            command, cwd=self._root, env=env, seconds=seconds, stopped=self._stopped, masker=self._masker
+            command, cwd=self._root, env=env, seconds=seconds, stopped=self._stopped, masker=masker
         )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from harness.errors import UsageError, did_you_mean
+from harness.masking import Masker
 
 Json = dict[str, Any]
 
@@ -40,11 +41,13 @@ class Kubeconfig:
             return host == "localhost"
         return address.is_loopback or address.is_unspecified
 
-    def user(self) -> Json:
-        """A token file is read each time, since such tokens rotate."""
+    def user(self, masker: Masker) -> Json:
+        """Its credentials join the masker. A token file is read each time, since such tokens rotate."""
         user = dict(self.stored_user)
         if token_file := user.pop("tokenFile", None):
             user["token"] = _read(Path(token_file)).decode(errors="replace").strip()
+        for value in credentials(user):
+            masker.add(value)
         return user
 
     def document(self, user: Json, namespace: str = "default") -> Json:
@@ -126,7 +129,7 @@ def _select(documents: dict[Path, Any], name: str | None, place: str) -> Kubecon
         raise UsageError(f'{place}: context "{name}" names a user, "{user_name}", that is not defined.')
     user = _portable(*users[user_name]) if user_name else {}
     kubeconfig = Kubeconfig(name, _portable(*clusters[cluster_name]), user)
-    list(credentials(kubeconfig.user()))  # finds a missing token file or a damaged key before the run
+    kubeconfig.user(Masker())  # finds a missing token file or a damaged key before the run
     return kubeconfig
 
 

@@ -13,7 +13,6 @@ from harness.cluster.api import Api
 from harness.cluster.completion import Completion, Verdict
 from harness.cluster.conclusion import Conclusion
 from harness.cluster.errors import ApiError, WorkloadFailed
-from harness.cluster.kubeconfig import credentials
 from harness.cluster.manifests import Manifests
 from harness.cluster.monitor import Monitor
 from harness.cluster.parallel import run_together
@@ -23,13 +22,13 @@ from harness.errors import HarnessError, InfrastructureError
 from harness.events import Attempt, Status
 from harness.plan import ClusterSpec, Notebook, Workload
 
-__all__ = ["Landlord", "Lease", "Verdict", "WorkloadFailed"]
+__all__ = ["Lease", "LeaseContext", "Verdict", "WorkloadFailed"]
 
 FORCE_AFTER_SECONDS = 10.0  # a pod whose node does not answer never goes by itself
 
 
 @dataclass
-class Landlord:
+class LeaseContext:
     """What the leases of one run share."""
 
     api: Api
@@ -49,17 +48,16 @@ class Lease:
     """Used from one thread: open, await_completion, conclude, release."""
 
     def __init__(
-        self, landlord: Landlord, notebook: Notebook, attempt: int, on_pods_gone: Callable[[], None]
+        self, context: LeaseContext, notebook: Notebook, attempt: int, on_pods_gone: Callable[[], None]
     ) -> None:
-        self.namespace = namespaces.namespace_name(landlord.run_id, notebook.name, attempt)
+        self.namespace = namespaces.namespace_name(context.run_id, notebook.name, attempt)
         self.kubeconfig = ""
         self.is_kept = False
         self.is_released = False
-        self.may_be_left = (
-            False  # from the request to create its namespace until the one to delete it is granted
-        )
-        self.vacated = threading.Event()  # nothing more will be done about its namespace
-        self._landlord, self._api = landlord, landlord.api
+        self.may_be_left = False  # from asking for its namespace until its deletion is granted
+        self.deletion_error = ""
+        self.cleaned_up = threading.Event()  # nothing more will be done about its namespace
+        self._context, self._api = context, context.api
         self._name, self._attempt, self._on_pods_gone = notebook.name, attempt, on_pods_gone
         self._workload = notebook.workload or Workload()
         self._recorder = Recorder(self._api, self.namespace)
@@ -78,7 +76,7 @@ class Lease:
         verdicts = []
 
         def wait() -> None:
-            verdicts.append(self._completion.wait(deadline, stopped, lambda: self._landlord.why_lost))
+            verdicts.append(self._completion.wait(deadline, stopped, lambda: self._context.why_lost))
 
         if not self._workload.must_complete:
             return Verdict(Status.PASSED)
@@ -94,14 +92,14 @@ class Lease:
         if not self._exists:
             return
         attempt.namespace = self.namespace
-        landlord = self._landlord
+        context = self._context
         conclusion = Conclusion(self._api, self.namespace, self._recorder, attempt, self._opened, stopped)
         try:
-            conclusion.examine(landlord.spec.logs, landlord.why_lost, landlord.output)
+            conclusion.examine(context.spec.logs, context.why_lost, context.output)
             conclusion.run_commands(
-                landlord.spec.on_failure, landlord.root, env, self.kubeconfig, landlord.scratch
+                context.spec.on_failure, context.root, env, self.kubeconfig, context.scratch
             )
-            conclusion.store(folder / "cluster.json", landlord.output)
+            conclusion.store(folder / "cluster.json", context.output)
         except Exception as error:  # the verdict stands without its diagnostics
             attempt.warnings.append(self._api.masker.mask(f"cluster diagnostics were not kept: {error!r}"))
 
@@ -113,29 +111,27 @@ class Lease:
             self.is_released, self.is_kept = True, keep and self._exists
         self._stop_watching()
         if self.is_kept:
-            self._landlord.warn(
+            self._context.warn(
                 f"Kept namespace {self.namespace} of {self._name}. Remove it with: nbharness cluster clean"
             )
         if self._opened and not self.is_kept:
-            threading.Thread(target=self._vacate, name=f"delete {self.namespace}", daemon=True).start()
+            threading.Thread(target=self._clean_up, name=f"delete {self.namespace}", daemon=True).start()
         else:
             self._hand_back()
 
     def _open(self, stopped: threading.Event) -> None:
-        landlord = self._landlord
+        context = self._context
         try:
             self._create(stopped)
             self._recorder.start(stopped)
             self._completion.watch(stopped)
-            user = self._api.kubeconfig.user()
-            for value in credentials(user):
-                self._api.masker.add(value)
+            user = self._api.kubeconfig.user(self._api.masker)
             self.kubeconfig = json.dumps(self._api.kubeconfig.document(user, self.namespace), indent=1)
             namespaces.await_service_account(self._api, self.namespace, stopped)
         except HarnessError as error:
             raise InfrastructureError(f"no namespace could be made for it: {error}") from None
         else:
-            manifests = Manifests(self._api, self.namespace, landlord.root, landlord.scratch, stopped)
+            manifests = Manifests(self._api, self.namespace, context.root, context.scratch, stopped)
             manifests.apply(self._workload.manifests)
             if self._workload.manifests:
                 self._completion.watch(stopped)  # they may have brought its CRD
@@ -144,22 +140,22 @@ class Lease:
                 self._stop_watching()
 
     def _create(self, stopped: threading.Event) -> None:
-        landlord = self._landlord
+        context = self._context
         with self._creating:
             with self._state:
-                if self.is_released or stopped.is_set() or landlord.ended.is_set():
-                    raise InfrastructureError(landlord.why_lost or "the run is ending")
+                if self.is_released or stopped.is_set() or context.ended.is_set():
+                    raise InfrastructureError(context.why_lost or "the run is ending")
                 self._opened, self.may_be_left = time.time(), True
-            landlord.monitor.adopt(self.namespace, (self._name, self._attempt), self._recorder.on_pod)
-            namespaces.create(self._api, self.namespace, landlord.run_id, self._name, self._attempt, stopped)
+            context.monitor.adopt(self.namespace, (self._name, self._attempt), self._recorder.on_pod)
+            namespaces.create(self._api, self.namespace, context.run_id, self._name, self._attempt, stopped)
             self._exists = True
 
     def _stop_watching(self) -> None:
         self._recorder.stop()
         self._completion.stop()
 
-    def _vacate(self) -> None:
-        ended = self._landlord.ended
+    def _clean_up(self) -> None:
+        ended = self._context.ended
         try:
             with self._creating:
                 # One second, not none: a forced pod leaves the API while its node still counts it.
@@ -167,7 +163,7 @@ class Lease:
                     pass
             if not self._await_no_pods():
                 self._delete(grace_seconds=0)
-                self.vacated.set()
+                self.cleaned_up.set()
                 self._await_no_pods()
         finally:
             self._hand_back()
@@ -175,17 +171,18 @@ class Lease:
     def _delete(self, grace_seconds: int) -> bool:
         """Return False when another try may help. What is left is reported when the run ends."""
         try:
-            namespaces.delete(self._api, self.namespace, grace_seconds, stopped=self._landlord.ended)
+            namespaces.delete(self._api, self.namespace, grace_seconds, stopped=self._context.ended)
         except ApiError as error:
+            self.deletion_error = str(error)
             self.may_be_left &= self._exists or error.is_passing
             return not error.is_passing
         self.may_be_left = False
         return True
 
     def _await_no_pods(self) -> bool:
-        landlord, deadline = self._landlord, time.monotonic() + FORCE_AFTER_SECONDS
-        while landlord.monitor.has_pods(self.namespace) or self._server_has_pods():
-            if time.monotonic() > deadline or landlord.ended.is_set() or landlord.hurried.wait(0.05):
+        context, deadline = self._context, time.monotonic() + FORCE_AFTER_SECONDS
+        while context.monitor.has_pods(self.namespace) or self._server_has_pods():
+            if time.monotonic() > deadline or context.ended.is_set() or context.hurried.wait(0.05):
                 return False
         return True
 
@@ -198,6 +195,6 @@ class Lease:
         return False
 
     def _hand_back(self) -> None:
-        self._landlord.monitor.disown(self.namespace)
-        self.vacated.set()
+        self._context.monitor.disown(self.namespace)
+        self.cleaned_up.set()
         self._on_pods_gone()

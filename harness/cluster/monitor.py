@@ -25,7 +25,7 @@ class _Pod:
 
 
 @dataclass(frozen=True)
-class _Tenant:
+class _Owner:
     key: AttemptKey
     on_pod: Callable[[Json, bool], None]
 
@@ -55,7 +55,7 @@ class Monitor:
         self._nodes: dict[str, ClusterNode | None] = {}
         self._is_kind = False
         self._pods: dict[str, _Pod] = {}
-        self._tenants: dict[str, _Tenant] = {}
+        self._owners: dict[str, _Owner] = {}
         self._published: ClusterCapacity | None = None
         self._watches = [Watch(api, "/api/v1/nodes", self._on_node), Watch(api, "/api/v1/pods", self._on_pod)]
 
@@ -82,12 +82,12 @@ class Monitor:
     def adopt(self, namespace: str, key: AttemptKey, on_pod: Callable[[Json, bool], None]) -> None:
         """Count the namespace's pods as that attempt's, and pass on their every change."""
         with self._lock:
-            self._tenants[namespace] = _Tenant(key, on_pod)
+            self._owners[namespace] = _Owner(key, on_pod)
 
     def disown(self, namespace: str) -> None:
         """Pods that are left become other people's. Returns once a snapshot has said so."""
         with self._lock:
-            self._tenants.pop(namespace, None)
+            self._owners.pop(namespace, None)
         self.publish_now()
 
     def has_pods(self, namespace: str) -> bool:
@@ -101,8 +101,8 @@ class Monitor:
         with self._lock:
             nodes = tuple(node for _, node in sorted(self._nodes.items()) if node)
             for pod in self._pods.values():
-                if tenant := self._tenants.get(pod.namespace):
-                    ours.setdefault(tenant.key, []).append(pod.request)
+                if owner := self._owners.get(pod.namespace):
+                    ours.setdefault(owner.key, []).append(pod.request)
                     unschedulable |= pod.is_unschedulable
                 elif pod.is_system:
                     system.append(pod.request)
@@ -148,14 +148,14 @@ class Monitor:
     def _on_pod(self, pod: Json, is_deleted: bool) -> None:
         metadata = pod["metadata"]
         with self._lock:
-            tenant = self._tenants.get(metadata["namespace"])
+            owner = self._owners.get(metadata["namespace"])
             if is_deleted or pods.has_ended(pod):
                 self._pods.pop(metadata["uid"], None)
             else:
                 self._pods[metadata["uid"]] = _slim(pod)
         self._changed.set()
-        if tenant:
-            tenant.on_pod(pod, is_deleted)
+        if owner:
+            owner.on_pod(pod, is_deleted)
 
 
 def _slim(pod: Json) -> _Pod:

@@ -82,15 +82,15 @@ def await_service_account(api: Api, name: str, stopped: threading.Event) -> None
 
 
 def _annotate(api: Api, name: str, annotations: Json) -> None:
-    with contextlib.suppress(ApiError):
-        body = {"metadata": {"annotations": annotations}}
-        headers = {"Content-Type": "application/merge-patch+json"}
-        api.call("PATCH", f"{PATH}/{name}", body, headers=headers, patience=1, seconds=10)
+    body = {"metadata": {"annotations": annotations}}
+    headers = {"Content-Type": "application/merge-patch+json"}
+    api.call("PATCH", f"{PATH}/{name}", body, headers=headers, patience=1, seconds=10)
 
 
 def mark_ended(api: Api, name: str) -> None:
     """So that `cluster clean` takes a kept namespace at once, from any machine."""
-    _annotate(api, name, {PROCESS: None, HEARTBEAT: "0"})
+    with contextlib.suppress(ApiError):
+        _annotate(api, name, {PROCESS: None, HEARTBEAT: "0"})
 
 
 def mark_alive(api: Api, name: str) -> None:

@@ -1,5 +1,6 @@
 """What a pod's JSON says: its requests, its state, and what is wrong with it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -34,7 +35,12 @@ class Problem:
 
 
 def timestamp(text: str | None) -> float:
-    return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp() if text else 0.0
+    """To the second: Python 3.10 reads neither "Z" nor every length of fraction."""
+    return (
+        datetime.fromisoformat(re.sub(r"\.[0-9]+", "", text).replace("Z", "+00:00")).timestamp()
+        if text
+        else 0.0
+    )
 
 
 def amounts(quantities: Mapping[str, str] | None) -> dict[str, float]:

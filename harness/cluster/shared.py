@@ -13,7 +13,7 @@ from harness.cluster.api import Api
 from harness.cluster.errors import ApiError, KindFailed, KindMissing
 from harness.cluster.kind import KindCluster
 from harness.cluster.kubeconfig import Json, read_kubeconfig
-from harness.cluster.lease import Landlord, Lease
+from harness.cluster.lease import Lease, LeaseContext
 from harness.cluster.monitor import Monitor
 from harness.cluster.parallel import run_together
 from harness.cluster.pods import is_leaving
@@ -26,6 +26,7 @@ from harness.units import format_duration
 PULSE_SECONDS = 5.0
 LOST_AFTER_SECONDS = 60.0  # an API server that is only restarting is back by then
 KIND_DELETION_SECONDS = 150
+INSIDE_A_POD = Path("/var/run/secrets/kubernetes.io")
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,10 @@ class SharedCluster:
         self._closing = threading.Event()
         self._hurried = threading.Event()
         self._close_by = float("inf")
+        self._lacks_heartbeat = False
         self._lock = threading.Lock()
         self._leases: list[Lease] = []
-        self._landlord: Landlord | None = None
+        self._context: LeaseContext | None = None
         self._thread = threading.Thread(target=self._serve, name="cluster", daemon=True)
         self._settled = threading.Event()  # nothing more will be created
         self._settled.set()
@@ -93,11 +95,11 @@ class SharedCluster:
             self._thread.start()
 
     def lease(self, notebook: Notebook, attempt: int, on_pods_gone: Callable[[], None]) -> Lease:
-        assert self._landlord, "a lease needs a cluster that has been ready"
-        lease = Lease(self._landlord, notebook, attempt, on_pods_gone)
+        assert self._context, "a lease needs a cluster that has been ready"
+        lease = Lease(self._context, notebook, attempt, on_pods_gone)
         with self._lock:
             self._leases = [
-                *(old for old in self._leases if old.may_be_left or not old.vacated.is_set()),
+                *(old for old in self._leases if old.may_be_left or not old.cleaned_up.is_set()),
                 lease,
             ]
         return lease
@@ -111,14 +113,14 @@ class SharedCluster:
             return
         self._closing.set()
         self._wait([self._settled], 2)
-        if landlord := self._landlord:
-            self._leave(landlord)
+        if context := self._context:
+            self._leave(context)
         if self._kind:
             self._kind.release(self._after(KIND_DELETION_SECONDS))
 
     def _serve(self) -> None:
         try:
-            landlord = self._connect()
+            context = self._connect()
         except KindMissing as error:
             if not self._closing.is_set():
                 self._notify(ClusterUnavailable(Status.SKIPPED, str(error)))
@@ -128,12 +130,12 @@ class SharedCluster:
             return
         finally:
             self._settled.set()
-        if why := self._keep_in_touch(landlord):
-            landlord.why_lost = why
-            landlord.ended.set()
+        if why := self._keep_in_touch(context):
+            context.why_lost = why
+            context.ended.set()
             self._give_up(ClusterFailed(why))
 
-    def _connect(self) -> Landlord:
+    def _connect(self) -> LeaseContext:
         spec = self._spec
         if self._kind:
             api = self._kind.up(self._keep_cluster)
@@ -142,7 +144,7 @@ class SharedCluster:
         self.is_on_loopback = api.kubeconfig.is_on_loopback
         version = api.get("/version", patience=3, seconds=10, stopped=self._closing)["gitVersion"]
         monitor = Monitor(api, self._notify)
-        landlord = Landlord(
+        context = LeaseContext(
             api,
             monitor,
             spec,
@@ -160,11 +162,16 @@ class SharedCluster:
         except ApiError:
             monitor.stop()
             raise
-        self._landlord = landlord
+        self._context = context
         name = spec.kind.name if spec.kind else api.kubeconfig.context
         self._notify(ClusterReady(monitor.facts(name, version, spec.capacity)))
         monitor.start_publishing()
-        return landlord
+        if INSIDE_A_POD.is_dir():
+            self._warn(
+                "This runs inside a pod, where the Kubeflow SDK ignores a notebook's own kubeconfig. "
+                "Give that pod automountServiceAccountToken: false."
+            )
+        return context
 
     def _fail_to_start(self, error: Exception) -> None:
         if self._closing.is_set():
@@ -185,10 +192,10 @@ class SharedCluster:
         self._notify(failure)
         self._notify(ClusterUnavailable(Status.ERROR, failure.reason))
 
-    def _keep_in_touch(self, landlord: Landlord) -> str:
+    def _keep_in_touch(self, context: LeaseContext) -> str:
         """Return why the cluster is lost, or nothing once the run has ended."""
-        api, last_heartbeat, failing_since = landlord.api, time.monotonic(), None
-        while not landlord.ended.wait(PULSE_SECONDS):
+        api, last_heartbeat, failing_since = context.api, time.monotonic(), None
+        while not context.ended.wait(PULSE_SECONDS):
             asked = time.monotonic()
             try:
                 api.get(f"{namespaces.PATH}/default", patience=1, seconds=10)
@@ -199,16 +206,24 @@ class SharedCluster:
                         return f"the cluster went away: for {format_duration(LOST_AFTER_SECONDS)}, {error}"
                     continue
             failing_since = None
-            if denial := landlord.monitor.denial:
+            if denial := context.monitor.denial:
                 return f"cannot follow the cluster's capacity: {denial}"
             if asked - last_heartbeat >= namespaces.HEARTBEAT_SECONDS:
                 last_heartbeat = asked
-                for lease in self._leases:
-                    if (lease.is_kept or not lease.is_released) and not self._closing.is_set():
-                        namespaces.mark_alive(api, lease.namespace)
+                self._renew_heartbeats(api)
         return ""
 
-    def _leave(self, landlord: Landlord) -> None:
+    def _renew_heartbeats(self, api: Api) -> None:
+        for lease in self._leases:
+            if (lease.is_kept or not lease.is_released) and not self._closing.is_set():
+                try:
+                    namespaces.mark_alive(api, lease.namespace)
+                except ApiError as error:
+                    if error.status == 403 and not self._lacks_heartbeat:
+                        self._lacks_heartbeat = True
+                        self._warn(f"`cluster clean` on another machine may take this run for dead: {error}.")
+
+    def _leave(self, context: LeaseContext) -> None:
         leases = self._leases
         for lease in leases:
             lease.release(keep=False)
@@ -219,15 +234,17 @@ class SharedCluster:
                     "The kept namespaces go with the Kind cluster. Add --keep-cluster to look into them."
                 )
             self._hurried.set()  # still deleted, since the cluster stays if another run has joined it
-            self._wait([lease.vacated for lease in leases], 2)
+            self._wait([lease.cleaned_up for lease in leases], 2)
         else:
-            if leases and not landlord.why_lost:
-                self._await_namespaces(landlord.api, leases, kept)
-            if left := [lease.namespace for lease in leases if lease.may_be_left and not lease.is_kept]:
-                self._warn(f"Could not delete namespace {', '.join(left)}. Run: nbharness cluster clean")
-        landlord.ended.set()
-        landlord.monitor.stop()
-        landlord.api.close()
+            if leases and not context.why_lost:
+                self._await_namespaces(context.api, leases, kept)
+            if left := [lease for lease in leases if lease.may_be_left and not lease.is_kept]:
+                names = ", ".join(lease.namespace for lease in left)
+                why = left[0].deletion_error or context.why_lost or "the API server did not answer in time"
+                self._warn(f"Could not delete namespace {names}: {why}. Run: nbharness cluster clean")
+        context.ended.set()
+        context.monitor.stop()
+        context.api.close()
 
     def _await_namespaces(self, api: Api, leases: list[Lease], kept: list[str]) -> None:
         lingering: list[Json] = []
@@ -237,10 +254,10 @@ class SharedCluster:
             for name in kept:
                 namespaces.mark_ended(api, name)
             while not is_over():
-                is_vacated = all(lease.vacated.is_set() for lease in leases)
+                is_cleaned_up = all(lease.cleaned_up.is_set() for lease in leases)
                 listed = namespaces.ours(api, self._run_id, patience=3, seconds=10)
                 lingering[:] = filter(is_leaving, listed)
-                if is_vacated and not lingering:
+                if is_cleaned_up and not lingering:
                     return
                 time.sleep(0.2)
 

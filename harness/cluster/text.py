@@ -21,7 +21,8 @@ class Tail:
         del self._data[: -self.limit]
 
     def text(self, masker: Masker) -> str:
-        text = masker.mask(bytes(self._data).decode(errors="replace"))
+        stream = masker.stream()  # its writer may have been ended in the middle of a secret
+        text = stream.feed(bytes(self._data).decode(errors="replace")) + stream.flush()
         if self.size <= self.limit:
             return text
         # It may begin with the end of a secret, which an encoding can make several times longer.

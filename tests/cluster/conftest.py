@@ -1,8 +1,14 @@
 import pytest
 
+from harness.cluster import shared
 from harness.plan import ClusterSpec
 from tests.cluster.control_plane import Relay, control_plane, missing_programs
 from tests.cluster.support import GPU, Run
+
+
+@pytest.fixture(autouse=True)
+def outside_a_pod(monkeypatch, tmp_path):
+    monkeypatch.setattr(shared, "INSIDE_A_POD", tmp_path / "service-account")
 
 
 @pytest.fixture(scope="session")

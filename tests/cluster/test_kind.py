@@ -74,6 +74,21 @@ def test_without_kind_or_an_engine_notebooks_are_skipped_with_advice(tmp_path, m
     assert unavailable.status is Status.SKIPPED and advice in unavailable.reason
 
 
+@pytest.mark.slow
+def test_a_cluster_that_someone_else_made_at_the_same_moment_is_not_deleted(tmp_path, monkeypatch):
+    refusal = 'ERROR: failed to create cluster: node(s) already exist for a cluster with the name "x"'
+    for program in ("kind", "docker"):
+        script = f"#!/bin/sh\necho $1 >> {tmp_path}/calls\n[ $1 = get ] || {{ echo '{refusal}'; exit 1; }}\n"
+        (tmp_path / program).write_text(script)
+        (tmp_path / program).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    run = Run(tmp_path, ClusterSpec(kind=KindSpec())).start()
+    run.cluster.close(None)
+    assert "already exist" in run.told(ClusterUnavailable)[0].reason
+    assert set((tmp_path / "calls").read_text().split()) == {"get", "create"}
+
+
 @on_real_kind
 def test_one_run_creates_uses_and_deletes_a_cluster(kind, tmp_path):
     meet = """

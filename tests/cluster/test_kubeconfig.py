@@ -9,6 +9,7 @@ import pytest
 from harness.cluster.kubeconfig import credentials, read_kubeconfig
 from harness.cluster.shared import check_cluster_spec
 from harness.errors import UsageError
+from harness.masking import Masker
 from harness.plan import ClusterSpec
 
 
@@ -31,7 +32,7 @@ def test_relative_paths_are_resolved_beside_the_file_that_holds_them(tmp_path):
         (tmp_path / name).write_text(f"{name}\n")
     kubeconfig = read_kubeconfig(path, None)
     assert base64.b64decode(kubeconfig.cluster["certificate-authority-data"]) == b"ca\n"
-    assert kubeconfig.user() == {
+    assert kubeconfig.user(Masker()) == {
         "client-key-data": base64.b64encode(b"kube/key\n").decode(),
         "token": "kube/token",
         "exec": {"command": str(tmp_path / "kube/bin/login")},
@@ -44,7 +45,7 @@ def test_listed_files_are_merged_and_a_private_copy_holds_one_context(tmp_path, 
     monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, files)))
     assert read_kubeconfig(None, "production").server == "https://production.invalid"
     kubeconfig = read_kubeconfig(None, None)
-    private = kubeconfig.document(kubeconfig.user(), "ours")
+    private = kubeconfig.document(kubeconfig.user(Masker()), "ours")
     assert private["contexts"][0]["context"]["namespace"] == "ours"
     assert private["users"][0]["user"] == {"token": "token-of-staging"}
     assert "production" not in json.dumps(private)

@@ -257,7 +257,7 @@ def test_pods_that_ask_for_more_than_declared_cause_one_warning(failures):
 
 
 def test_no_secret_or_credential_is_in_the_report(failures, api):
-    user = api.kubeconfig.user()
+    user = api.kubeconfig.user(Masker())
     assert failures.diagnostics("secret")["pods"][0]["containers"][0]["log"].startswith("token ***\n***")
     files = [file.read_text(errors="replace") for file in failures.output.rglob("*") if file.is_file()]
     for value in (SECRET, user.get("token") or user.get("client-key-data") or SECRET):

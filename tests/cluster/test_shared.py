@@ -246,3 +246,9 @@ def test_an_exec_plugin_is_run_again_when_refused_and_its_tokens_are_masked(plan
 def test_bad_credentials_say_what_is_wrong(plane, start_run, tmp_path, user, message):
     run = start_run(plane.write_kubeconfig(tmp_path / "config", user))
     assert message in run.told(ClusterUnavailable)[0].reason
+
+
+def test_a_run_inside_a_pod_is_warned_that_the_kubeflow_sdk_will_stray(start_run):
+    shared.INSIDE_A_POD.mkdir()
+    run = start_run()
+    assert "Kubeflow SDK" in wait_until(lambda: run.warnings)[0]
