@@ -1,3 +1,6 @@
+import os
+
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -9,3 +12,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("NBHARNESS_TEST_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"NBHARNESS_TEST_NO_SKIPS is set. {report.longrepr[-1]}"
+    return report

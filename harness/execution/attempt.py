@@ -77,14 +77,21 @@ class Execution:
         loop.add_reader(self._context.stop_descriptor, self._on_stop)
         self._housekeeping = asyncio.create_task(self._keep_house())
         try:
+            outcome = await self._run_notebook()
+            await self._end_kernel(outcome)
+        finally:
+            self._housekeeping.cancel()
+            if self._kernel:
+                self._kernel.close_channels()
+        self._record(outcome)
+
+    async def _run_notebook(self) -> Outcome:
+        try:
             await self._start_kernel()
             await self._run_cells()
-            outcome = Outcome(Status.PASSED)
         except Outcome as early:
-            outcome = early
-        await self._end_kernel(outcome)
-        self._housekeeping.cancel()
-        self._record(outcome)
+            return early
+        return Outcome(Status.PASSED)
 
     def _on_stop(self) -> None:
         asyncio.get_running_loop().remove_reader(self._context.stop_descriptor)
@@ -239,7 +246,7 @@ class Execution:
                 )
         ending, usage = await kernel.end(), self._recording.usage
         self._attempt.cpu_seconds = round(max(usage.cpu_seconds, ending.cpu_seconds), 3)
-        self._attempt.cpu_wait_seconds = round(usage.cpu_wait_seconds, 3)
+        self._attempt.cpu_wait_seconds = usage.cpu_wait_seconds
         self._attempt.peak_memory = max(usage.peak_memory, ending.peak_memory)
 
     async def _wait_unless_stopped(self, tasks: list[Any], seconds: float, seconds_if_stopped: float) -> None:

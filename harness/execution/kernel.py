@@ -94,9 +94,11 @@ class Kernel:
         else:
             self.process.interrupt()
 
+    def close_channels(self) -> None:
+        self.client.context.destroy(linger=0)  # left to the garbage collector, with sockets open, it hangs
+
     async def end(self) -> Ending:
         ending = await self.process.end()
-        self.client.context.destroy(linger=0)  # left to the garbage collector, with sockets open, it hangs
         for path in (self._file, *(Path(f"{self._address}-{port + 1}") for port in range(len(CHANNELS)))):
             path.unlink(missing_ok=True)
         return ending

@@ -14,7 +14,7 @@ class Usage:
     def __init__(self) -> None:
         self.samples: list[tuple[float, float, int]] = []  # time, CPUs in use, bytes
         self.cpu_seconds = 0.0
-        self.cpu_wait_seconds = 0.0
+        self.cpu_wait_seconds: float | None = None  # only Linux tells
         self.peak_memory = 0
         self._sampled = time.time()
         self._stride = 1
@@ -28,7 +28,7 @@ class Usage:
                 cpu_seconds += sum(process.cpu_times()[:4])
                 memory += process.memory_info().rss
         with contextlib.suppress(OSError, IndexError), open(f"/proc/{kernel}/schedstat") as stat:
-            self.cpu_wait_seconds = int(stat.read().split()[1]) / 1e9
+            self.cpu_wait_seconds = round(int(stat.read().split()[1]) / 1e9, 3)
         cpus = max(cpu_seconds - self.cpu_seconds, 0) / max(now - self._sampled, 0.05)
         self._sampled, self.cpu_seconds = now, max(self.cpu_seconds, cpu_seconds)
         self.peak_memory = max(self.peak_memory, memory)

@@ -62,12 +62,15 @@ def exit_status_asked(reply: Mapping[str, Any]) -> str | None:
 def check_reply(cell: NotebookNode, reply: Mapping[str, Any], masker: Masker) -> None:
     """An error that is shown fails the cell, also where a magic has swallowed it, as under papermill."""
     shown = next((output for output in cell.outputs if output.output_type == "error"), None)
-    error = reply if reply.get("status") != "ok" else shown
+    # The reply to a failed __repr__ names the error "NoneType", and that to an aborted cell names none.
+    is_telling = reply.get("ename") not in (None, "NoneType")
+    error = None if reply.get("status") == "ok" else reply
+    error = error if is_telling else shown or error
     if error is None and (status := exit_status_asked(reply)):
         error = {"ename": "SystemExit", "evalue": status}
     if error is None:
         return
-    failure = failure_at(cell, masker, error if error.get("ename") else shown or error)
+    failure = failure_at(cell, masker, error)
     name = failure.error_name or "the kernel reported an error"
     detail = ADVICE.get(name) or one_line(failure.error_value)
     raise Outcome(Status.FAILED, f"{cell_name(cell)}: {name}{': ' + detail if detail else ''}", failure)

@@ -18,12 +18,16 @@ from harness.runner.secrets import shown_parameters
 from harness.version import __version__
 
 
+def report_folder(notebook: Notebook) -> str:
+    return f"notebooks/{folder_name(notebook.name)}"
+
+
 def opening_event(plan: Plan, options: Options, run_id: str, masker: Masker) -> RunStarted:
     notebooks = [
         PlannedNotebook(
             notebook.name,
             notebook.path,
-            f"notebooks/{folder_name(notebook.name)}",
+            report_folder(notebook),
             list(notebook.tags),
             shown_parameters(notebook, masker),
             [masker.mask(warning) for warning in notebook.warnings],

@@ -26,7 +26,7 @@ from harness.results import Results, advance
 from harness.runner import pages
 from harness.runner.attempts import Surroundings
 from harness.runner.dispatcher import EVERYTHING_ENDED, Dispatcher, InfrastructureFailed, Interrupted
-from harness.runner.opening import opening_event
+from harness.runner.opening import opening_event, report_folder
 from harness.runner.preflight import check_cluster, refusals_of, runnable_notebooks
 from harness.runner.secrets import masker_for, short_secret_warnings
 from harness.scheduling.concurrency import most_at_once
@@ -72,9 +72,9 @@ class Run:
         return results
 
     def execute(self) -> Results:
-        options = self._options
+        options, folders = self._options, map(report_folder, self._plan.notebooks)
         try:
-            with claim_output(self._output), contextlib.closing(ScratchOwner()) as owner:
+            with claim_output(self._output, folders=folders), contextlib.closing(ScratchOwner()) as owner:
                 workers = Workers(self._site(owner.scratch))
                 reporters = Reporters(
                     self._output, self._plan.root, verbose=options.verbose, quiet=options.quiet

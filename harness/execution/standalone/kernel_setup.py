@@ -40,6 +40,17 @@ def keep_no_copy_of_output(shell: Any) -> None:
     shell._tee = lambda channel: contextlib.nullcontext()
 
 
+def exit_without_stalling(kernel: Any, stream_class: Any) -> None:
+    """ipykernel's control thread may flush as the output thread stops, and would wait 10 s for it."""
+    shut_down = kernel.do_shutdown
+
+    def do_shutdown(restart: bool) -> Any:
+        stream_class.flush_timeout = 1
+        return shut_down(restart)
+
+    kernel.do_shutdown = do_shutdown
+
+
 def report_failed_commands(kernel: Any) -> None:
     """IPython remembers the status of only the last `!command`."""
     shell_module: Any = sys.modules["ipykernel.zmqshell"]
@@ -59,5 +70,6 @@ if __name__ == "nbharness_setup":
     running = sys.modules["IPython"].get_ipython().kernel
     wait_for_a_slow_reader(running)
     report_failed_commands(running)
+    exit_without_stalling(running, sys.modules["ipykernel.iostream"].OutStream)
     keep_no_copy_of_output(running.shell)
     send_output_in_pieces(sys.modules["ipykernel.iostream"].OutStream)

@@ -177,11 +177,12 @@ def serve(listener: socket.socket, lifeline: int, modules: list[str]) -> list[st
     """Returns only in a new kernel's process, with its arguments."""
     process_tree["die_with_parent"]()
     gc.disable()
+    environment = dict(os.environ)
     importlib.import_module("ipykernel")
     for module in KERNEL_MODULES:
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
-    plain, environment = set(sys.modules), dict(os.environ)
+    plain = set(sys.modules)
     problem = preload(modules)
     preloaded = {name for name in set(sys.modules) - plain if "." not in name}
     set_at_import = {key: value for key, value in os.environ.items() if environment.get(key) != value}
