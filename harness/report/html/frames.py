@@ -14,13 +14,24 @@ _POLICY = (
     "style-src 'unsafe-inline' data:; img-src data: blob:; font-src data:; media-src data: blob:; "
     "connect-src data: blob:; form-action 'none'"
 )
-# report.js listens for the height.
+# report.js listens for the height. Content that is sized by the window (100vh) overflows by the same
+# amount at any height, and must not make the frame grow for ever.
 _INNER_HEAD = """<!doctype html><meta charset="utf-8">
-<style>body{margin:0;padding:8px;display:flow-root;font:14px system-ui,sans-serif}
-table{border-collapse:collapse}td,th{padding:4px 10px;text-align:right}</style>
-<script>addEventListener("DOMContentLoaded",()=>new ResizeObserver(()=>top.postMessage(
-{frameHeight:document.body.scrollHeight+innerHeight-document.documentElement.clientHeight},"*")
-).observe(document.body))</script><body>"""
+<style>
+body { box-sizing: border-box; display: flow-root; margin: 0; padding: 8px; font: 14px system-ui, sans-serif }
+table { border-collapse: collapse }
+td, th { padding: 4px 10px; text-align: right }
+</style>
+<script>
+addEventListener("DOMContentLoaded", () => {
+  let lastOverflow;
+  new ResizeObserver(() => {
+    const overflow = document.body.scrollHeight - document.documentElement.clientHeight;
+    if (overflow !== lastOverflow) top.postMessage({ frameHeight: innerHeight + overflow }, "*");
+    lastOverflow = overflow;
+  }).observe(document.body);
+});
+</script><body>"""
 
 
 def write_frame(path: Path, html: str) -> None:

@@ -23,7 +23,10 @@ _NEEDS_NETWORK = re.compile(
     r"""<(?:script|iframe|img)\b[^<>]{0,500}\bsrc=["']?(?:https?:)?//""", re.IGNORECASE
 )
 _LIBRARY_CHARACTERS = 50_000  # an output that is only script, and this long, is a plotting library
-_OFFLINE = '<p class="note">This output loads from the network, which the report never does.</p>'
+_REMOTE_SCRIPT = re.compile(r"""<script\b[^<>]{0,500}\bsrc=["']?(?:https?:)?//[^<>]*>\s*</script>""")
+_WHOLE_DOCUMENT = re.compile(r"\s*<(?:!doctype|html)", re.IGNORECASE)
+_BOKEH_LIBRARY = "application/vnd.bokehjs_load.v0+json"
+_OFFLINE = '<p class="note">What this output loads from the network is left out.</p>'
 
 
 class OutputRenderer:
@@ -87,10 +90,13 @@ class OutputRenderer:
         note = _OFFLINE if _NEEDS_NETWORK.search(html) else ""
         if not _NEEDS_FRAME.search(_PANDAS_STYLE.sub("", html)):
             return "prose scrolls", f"{self._sanitized(html, {})}{note}"
+        html = _REMOTE_SCRIPT.sub("", html)
         if len(html) >= _LIBRARY_CHARACTERS and not _SCRIPT.sub("", html).strip():
-            self._libraries += html  # in Jupyter all outputs share a window; here each frame needs its own
+            # In Jupyter all outputs share a window; here each frame needs its own copy.
+            self._libraries += "" if html in self._libraries else html
             return "text", '<p class="note">A script library, which the frames below load.</p>'
-        html = self._libraries + html if _SCRIPT.search(html) else html
+        if _SCRIPT.search(html) and not _WHOLE_DOCUMENT.match(html):
+            html = self._libraries + html
         if len(html) > self._room_for_frames:
             return "text", '<p class="note">Not shown: the frames are too large. It is in the .ipynb.</p>'
         self._room_for_frames -= len(html)
@@ -127,11 +133,8 @@ def _with_scripts_joined(outputs: list[Any]) -> list[Any]:
             result.append(output)
             continue
         script = re.sub("(?i)</(?=script)", r"<\\/", joined(bundle["application/javascript"]))
-        before = (
-            joined(_bundle(result.pop())["text/html"])
-            if result and "text/html" in _bundle(result[-1])
-            else ""
-        )
+        draws_in_last = result and "text/html" in _bundle(result[-1]) and _BOKEH_LIBRARY not in bundle
+        before = joined(_bundle(result.pop())["text/html"]) if draws_in_last else ""
         element = 'document.body.appendChild(document.createElement("div"))'
         html = f"{before}<script>(function(element){{{script}\n}})({element})</script>"
         result.append({"output_type": "display_data", "data": {"text/html": html}})

@@ -59,7 +59,9 @@ def _write(
         "Diagnostics": attempt.diagnostics,
     }
     reason = (notebook.reason if is_last else attempt.reason) or str(attempt.status)
-    axis = Axis(attempt.started, attempt.duration)
+    # The log of a killed run stops at the start of a cell; the saved notebook knows more.
+    ends = [cell.started + (cell.duration or 0) for cell in executed.cells if cell.started]
+    axis = Axis(attempt.started, max(attempt.duration, max(ends, default=0) - attempt.started))
     html = templating.render(
         "page.html",
         page,

@@ -26,6 +26,7 @@ _MATH_ATTRIBUTES = _words("""
 _STYLES = _words("""
     background-color border border-radius color float font-family font-size font-style font-weight height
     margin-left margin-right max-width padding text-align text-decoration vertical-align white-space width
+    padding-left padding-right
 """)
 _TAGS = (nh3.ALLOWED_TAGS - {"area", "map"}) | _MATH_TAGS | {"font", "progress", "tfoot"}
 _ATTRIBUTES = {

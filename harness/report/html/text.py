@@ -46,6 +46,8 @@ def _pre(lines: list[str]) -> str:
 
 def _lines(text: str) -> list[str]:
     """Each line closes its own tags, so that they can be parted anywhere."""
+    if text.replace("\n", "").isprintable():  # the quick way, for most output
+        return escape(text, quote=False).rstrip("\n").split("\n")
     pieces = _STYLE_CODES.split(text)
     html = [escape(strip_ansi(pieces[0]), quote=False)]
     style = _Style()

@@ -6,7 +6,8 @@ import pytest
 
 from harness.cli.report import command
 from harness.report.html.index import write_index
-from tests.report.html.stored_runs import cell, store_run
+from harness.report.html.page import write_page
+from tests.report.html.stored_runs import cell, shown, store_run
 from tests.support import code, markdown, nbharness, write_notebook, write_registry
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -196,3 +197,14 @@ def test_a_live_index_reloads_itself_and_keeps_its_filter(page, tmp_path):
     page.get_by_role("heading", name="Failed: 1 of 2").wait_for()
     page.wait_for_load_state()
     assert names(page) == ["b"]
+
+
+def test_a_frame_as_tall_as_its_window_does_not_grow_for_ever(page, tmp_path):
+    tall = shown({"text/html": '<style></style><div style="height:100vh">plot</div>'})
+    run = store_run(tmp_path, {"a": "passed"}, cells=[cell("x", tall)])
+    write_page(tmp_path, run["a"])
+    write_index(tmp_path, [run])
+    visit(page, tmp_path, run["a"].page)
+    page.locator("iframe[style]").wait_for()
+    page.evaluate("async () => { for (let n = 0; n < 30; n++) await new Promise(requestAnimationFrame) }")
+    assert page.locator("iframe").bounding_box()["height"] < 500

@@ -155,3 +155,19 @@ def test_files_that_a_browser_would_run_are_linked_through_a_sandbox(tmp_path):
         "page/output-1.html",
         "page/frame-1.html",
     ]
+
+
+def test_a_script_library_is_loaded_once_by_each_later_frame_that_has_a_script(tmp_path):
+    library = {
+        "application/javascript": "library();" + " " * 60_000,
+        "application/vnd.bokehjs_load.v0+json": "",
+    }
+    banner, plot = {"text/html": "<style></style>loading"}, {"text/html": "<script>plot()</script>"}
+    page_of(tmp_path, cell("x", *map(shown, (banner, library, library, plot))))
+    frames = sorted(tmp_path.glob("notebooks/a/attempt-1/page/frame-*.html"))
+    assert [frame.read_text().count("library()") for frame in frames] == [0, 1]
+
+
+def test_the_cell_that_was_running_in_a_killed_run_is_marked(tmp_path):
+    running = cell("train()") | {"metadata": {"nbharness": {"number": 1, "started": START}}}
+    assert "unfinished" in cell_html(page_of(tmp_path, running, status="cancelled"), 1)
