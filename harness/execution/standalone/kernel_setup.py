@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import sys
 from typing import Any
@@ -40,12 +41,13 @@ def keep_no_copy_of_output(shell: Any) -> None:
     shell._tee = lambda channel: contextlib.nullcontext()
 
 
-def exit_without_stalling(kernel: Any, stream_class: Any) -> None:
-    """ipykernel's control thread may flush as the output thread stops, and would wait 10 s for it."""
+def exit_without_stalling(kernel: Any) -> None:
+    """ipykernel may stop its output thread while its control thread still needs it, and then hangs."""
     shut_down = kernel.do_shutdown
 
     def do_shutdown(restart: bool) -> Any:
-        stream_class.flush_timeout = 1
+        if kernel.control_thread:  # it ends by itself, and the exit handler added last runs first
+            atexit.register(kernel.control_thread.join, 5)
         return shut_down(restart)
 
     kernel.do_shutdown = do_shutdown
@@ -70,6 +72,6 @@ if __name__ == "nbharness_setup":
     running = sys.modules["IPython"].get_ipython().kernel
     wait_for_a_slow_reader(running)
     report_failed_commands(running)
-    exit_without_stalling(running, sys.modules["ipykernel.iostream"].OutStream)
+    exit_without_stalling(running)
     keep_no_copy_of_output(running.shell)
     send_output_in_pieces(sys.modules["ipykernel.iostream"].OutStream)
