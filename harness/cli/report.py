@@ -27,7 +27,7 @@ def command(folders: tuple[Path, ...], output: Path | None) -> None:
     folders below it. Where a label and name occur twice, the later run counts.
     """
     from harness.report import merge, wording
-    from harness.report.ansi import strip_ansi
+    from harness.text import strip_ansi
 
     try:
         stored = merge.find_runs(folders, output)

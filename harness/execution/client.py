@@ -49,7 +49,7 @@ class Client(NotebookClient):
         return self._reply
 
     async def read_late_output(self) -> None:
-        """Until cancelled: what threads, subprocesses and exit handlers write after the last cell."""
+        """Until cancelled: what threads and subprocesses write after the last cell."""
         await self._async_poll_output_msg("", NotebookNode(), -1)
 
     def settle(self, final: bool) -> None:

@@ -1,7 +1,9 @@
 """Starts a private Ray on loopback. All use of Ray's private names for that is here."""
 
+import contextlib
 import inspect
 import os
+import sys
 import threading
 from pathlib import Path
 from typing import Any
@@ -57,6 +59,7 @@ def _trim() -> None:
 def start_embedded(settings: RaySettings, folder: Path) -> None:
     """Call it on the main thread: Ray's processes die with the thread that started them."""
     _trim()
+    _end_with_each_part()
     ray.init(
         address="local",
         num_cpus=int(settings.machine.cpus),
@@ -67,15 +70,22 @@ def start_embedded(settings: RaySettings, folder: Path) -> None:
         _memory=int(settings.machine.memory),
         _temp_dir=str(folder),
     )
-    started: Any = ray._private.worker._global_node
-    for information, *_ in started.all_processes.values():
-        threading.Thread(target=_end_with, args=(information.process.pid,), daemon=True).start()
 
 
-def _end_with(pid: int) -> None:
-    """Ray itself would take a minute to give up on a part that died."""
-    try:
-        os.waitpid(pid, 0)
-    finally:
+def _end_with_each_part() -> None:
+    """Ray itself would take up to a minute to give up on a part that died."""
+    start_process = services.start_ray_process
+
+    def watch(pid: int, part: str) -> None:
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(pid, 0)
+        print(f"its {part} died", file=sys.stderr, flush=True)
         process_tree.end_descendants()
-        os._exit(0)
+        os._exit(1)
+
+    def start_watched(command: list[str], process_type: str, *arguments: Any, **keywords: Any) -> Any:
+        started = start_process(command, process_type, *arguments, **keywords)
+        threading.Thread(target=watch, args=(started.process.pid, process_type), daemon=True).start()
+        return started
+
+    _replace(services, "start_ray_process", start_watched)

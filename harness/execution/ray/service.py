@@ -3,7 +3,6 @@
 import os
 import socket
 import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -16,10 +15,11 @@ from harness.execution.peer import Stop, WorkerLost
 from harness.execution.ray.embedded import start_embedded
 from harness.execution.ray.messages import Machines, Placement, RaySettings
 from harness.execution.ray.remote import RemoteNode, autoscaler_shapes, connect
-from harness.execution.ray.reservations import Reservations
+from harness.execution.ray.reservations import Reservation, Reservations
 
 Report = Callable[[object], None]
 WATCH_SECONDS = 0.5
+PLACEMENT_TRIES = 4
 
 
 class Service:
@@ -44,7 +44,7 @@ class Service:
             if self._settings.address and (now := self._survey()) != present:
                 present = now
                 report(Machines(present, possible))
-            self._reservations.drop_spares(alive=set(self._names) - self._dead)
+            self._reservations.tidy()
 
     def hold(self, report: Report, stop: Stop, kill: Stop, need: Resources, here_only: bool) -> None:
         """Report a Placement, and keep it until `stop`. An earlier end means that it was lost."""
@@ -54,22 +54,37 @@ class Service:
             report(Placement(socket.gethostname(), []))
             stop.wait()
             return
-        with self._reservations.reserve(need, self._own_node if here_only else None, stop) as reservation:
-            if not reservation:
+        # Ray goes on offering a node for a while after its death, which is not to cost an attempt.
+        for tries_left in reversed(range(PLACEMENT_TRIES)):
+            is_placed = False
+            try:
+                with self._reservations.reserve(need, self._own_node if here_only else None, stop) as held:
+                    if held:
+                        report(self._placement(held))
+                        is_placed = True
+                        self._guard(held, stop)
                 return
-            node = reservation.node
-            if node not in self._names:
-                self._survey()
-            if node != self._own_node:
-                self._remote_node(node).wait_until_ready()
-            report(
-                Placement(self._names[node], reservation.gpu_ids, None if node == self._own_node else node)
-            )
-            while not stop.wait(WATCH_SECONDS):
-                if node in self._dead:
-                    raise WorkerLost(f"its machine {self._names[node]} left the Ray cluster")
-                if reservation.ended and ray.wait([reservation.ended], timeout=0)[0]:
-                    raise WorkerLost("the Ray worker that held its GPUs died")
+            except WorkerLost:
+                if is_placed or not tries_left:
+                    raise
+
+    def _placement(self, held: Reservation) -> Placement:
+        if held.node not in self._names:
+            self._survey()
+        if held.node == self._own_node:
+            return Placement(self._names[held.node], held.gpu_ids)
+        self._remote_node(held.node).wait_until_ready()
+        return Placement(self._names[held.node], held.gpu_ids, held.node)
+
+    def _guard(self, held: Reservation, stop: Stop) -> None:
+        while not stop.wait(WATCH_SECONDS):
+            self._check_alive(held.node)
+            if held.ended and ray.wait([held.ended], timeout=0)[0]:
+                raise WorkerLost("the Ray worker that held its GPUs died")
+
+    def _check_alive(self, node: str) -> None:
+        if node in self._dead:
+            raise WorkerLost(f"its machine {self._names[node]} left the Ray cluster")
 
     def relay(
         self, report: Report, stop: Stop, kill: Stop, node: str, function: str, arguments: tuple[Any, ...]
@@ -82,13 +97,11 @@ class Service:
         """Take our work off a cluster that is not ours, and let it run on."""
         for remote in self._remote_nodes.values():
             remote.close()
-        time.sleep(0.1 if self._remote_nodes else 0)
         ray.shutdown()
 
     def _remote_node(self, node: str) -> RemoteNode:
+        self._check_alive(node)
         with self._lock:
-            if node in self._dead:
-                raise WorkerLost(f"its machine {self._names[node]} left the Ray cluster")
             if node not in self._remote_nodes or self._remote_nodes[node].is_lost:
                 self._remote_nodes[node] = RemoteNode(node, self._names[node], self._settings, self._site)
             return self._remote_nodes[node]

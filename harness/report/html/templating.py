@@ -12,9 +12,9 @@ from urllib.parse import quote
 import jinja2
 from jinja2.bccache import Bucket
 
-from harness.report.ansi import strip_ansi
 from harness.report.html.text import coloured, folded
 from harness.report.wording import shortened
+from harness.text import strip_ansi
 from harness.units import counted, format_bytes, format_duration
 
 _TEMPLATES = Path(__file__).parent / "templates"

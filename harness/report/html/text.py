@@ -7,7 +7,7 @@ from html import escape
 
 from markupsafe import Markup
 
-from harness.report.ansi import strip_ansi
+from harness.text import strip_ansi
 
 _FOLD_ABOVE = 40  # lines
 _HEAD, _TAIL = 10, 15

@@ -1,0 +1,64 @@
+"""The suites that the benchmarks run. Each notebook proves that it ran to its end by writing a file."""
+
+from dataclasses import dataclass, field
+
+from tests.support import write_notebook, write_registry
+
+PLOTS = [
+    "import matplotlib.pyplot as plt\nimport numpy as np\nimport pandas as pd\nfrom scipy import linalg",
+    "matrix = np.random.default_rng(0).normal(size=(200, 200))\nvalues = linalg.svdvals(matrix)",
+    "frame = pd.DataFrame(matrix[:, :4], columns=list('abcd'))\nframe.describe()",
+    "plt.plot(values); plt.title('Singular values');",
+    "frame.cumsum().plot();",
+    "assert np.allclose(matrix @ linalg.inv(matrix), np.eye(200))",
+]
+
+
+@dataclass
+class Work:
+    title: str
+    notebooks: int
+    cells: list
+    at_once: int = 2
+    defaults: dict = field(default_factory=dict)
+
+    def write(self, folder):
+        """Return the notebooks' file names."""
+        names = [f"n{index:04}" for index in range(self.notebooks)]
+        for name in names:
+            *cells, last = self.cells
+            proof = f"open('{name}.proof', 'w').write(str(len(In) - 1));"
+            write_notebook(folder / f"{name}.ipynb", *cells, f"{last}\n{proof}")
+        write_registry(folder, {"defaults": self.defaults, "notebooks": ["*.ipynb"]})
+        return [f"{name}.ipynb" for name in names]
+
+    def is_done(self, folder):
+        return [path.read_text() for path in folder.glob("*.proof")] == [
+            str(len(self.cells))
+        ] * self.notebooks
+
+
+def trivial(notebooks, cells=10, at_once=2):
+    sources = [f"x{index} = {index}\nprint(x{index})" for index in range(cells)]
+    return Work(f"{notebooks} notebooks of {cells} trivial cells", notebooks, sources, at_once)
+
+
+def waiting(notebooks=24, seconds=20):
+    title = f"{notebooks} notebooks that wait {seconds} s, all at once"
+    return Work(title, notebooks, [f"import time; time.sleep({seconds})"], notebooks)
+
+
+def plotting(preload):
+    modules = ["matplotlib.pyplot", "numpy", "pandas", "scipy.linalg"]
+    title = f"15 plotting and algebra notebooks, {'with' if preload else 'without'} preload"
+    return Work(title, 15, PLOTS, defaults={"preload": modules} if preload else {})
+
+
+def short():
+    return Work("One short notebook", 1, trivial(1).cells, 1)
+
+
+def long(cells=1000):
+    return Work(
+        f"One notebook, {cells:,} cells of 5 kB output", 1, ["print(('x' * 99 + '\\n') * 50)"] * cells, 1
+    )

@@ -1,3 +1,0 @@
-"""Text without the codes that steer a terminal."""
-
-from harness.text import strip_ansi as strip_ansi

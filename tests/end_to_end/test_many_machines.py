@@ -1,0 +1,87 @@
+"""--ray-address, on two real Ray nodes that share no project folder."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.end_to_end.two_nodes import SECRET
+from tests.support import REPOSITORY, nbharness, plain_environment, write_notebook
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("many-machines")]
+
+
+def in_private_network(*command):
+    unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+    if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.run([*unshare, "true"]).returncode:
+        pytest.skip("needs unshare and ip, and the right to make a network namespace")
+    return [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *map(str, command)]
+
+
+@pytest.fixture(scope="module")
+def seen(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("nodes")
+    command = in_private_network("timeout", 420, sys.executable, "-m", "tests.end_to_end.two_nodes", folder)
+    ended = subprocess.run(command, cwd=REPOSITORY, env=plain_environment(), capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    return json.loads(ended.stdout)
+
+
+def test_a_node_that_joins_is_used(seen):
+    assert seen["joined"]["status"] == 0, seen["joined"]["output"]
+    assert len({result["attempts"][0]["node"] for result in seen["joined"]["results"].values()}) == 2
+
+
+def test_files_travel_out_and_back(seen):
+    run = seen["travel"]
+    assert run["status"] == 0, run["output"]
+    log = run["results"]["writes"]["logs"][0]
+    assert "second *** gpu=0" in log
+    assert "torn down on second" in log
+    assert "second *** gpu=0" in run["output"]
+    kept = {"artifacts/plot.txt", "output/model.bin", "notebook.ipynb"}
+    assert {f"notebooks/writes/attempt-1/{name}" for name in kept} <= set(run["files"])
+
+
+def test_dependants_get_their_inputs_on_any_node(seen):
+    results = seen["travel"]["results"]
+    assert "second" in results["reads-there"]["logs"][0]
+    assert "head" in results["reads-here"]["logs"][0]
+
+
+def test_what_fits_no_node_is_skipped(seen):
+    assert seen["travel"]["results"]["too-large"]["status"] == "skipped"
+
+
+def test_secrets_stay_out_of_logs_and_uploads(seen):
+    assert (seen["logs"] > 0, seen["logs_with_secret"]) == (True, [])
+    assert SECRET not in json.dumps(seen)
+    log = seen["travel"]["results"]["writes"]["logs"][0]
+    assert "'reads.ipynb'" in log
+    assert "holds-the-secret" not in log
+
+
+def test_reservations_of_others_are_respected(seen):
+    assert seen["started_while_held"] == []
+
+
+def test_notebook_of_a_lost_node_runs_elsewhere(seen):
+    assert seen["lost"]["status"] == 0, seen["lost"]["output"]
+    moved = max(seen["lost"]["results"].values(), key=lambda result: len(result["attempts"]))
+    assert [(one["status"], one["lost"]) for one in moved["attempts"]] == [("error", True), ("passed", False)]
+    assert moved["attempts"][0]["notebook"]
+    assert seen["head_still_runs"]
+
+
+def test_unreachable_address_is_exit_3(seen):
+    status, output = seen["unreachable"]
+    assert (status, "Connection refused" in output, "Traceback" in output) == (3, True, False)
+
+
+def test_malformed_address_is_named(tmp_path):
+    write_notebook(tmp_path / "a.ipynb", "1")
+    ended = nbharness(tmp_path, "run", "a.ipynb", "--ray-address", "127.0.0.1:port")
+    assert (ended.returncode, "not an address" in ended.stdout) == (3, True)

@@ -1,0 +1,133 @@
+"""One run of every awkward notebook with warm kernels, and one with cold."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import nbformat
+import psutil
+import pytest
+
+from tests.end_to_end.notebook_cases import CASES, Case, write_cases
+from tests.support import nbharness, stored_results, write_registry
+
+pytestmark = pytest.mark.slow
+
+LEAVES_THINGS_OPEN = """
+    import atexit, os, subprocess
+    sleeper = subprocess.Popen(["sleep", "999"], start_new_session=True)
+    open("sleeper.pid", "w").write(str(sleeper.pid))
+    os.system("(sleep 999 & echo $! > orphan.pid)")
+    unflushed = open("unflushed.txt", "w"); unflushed.write("flushed at exit")
+    atexit.register(lambda: open("atexit.txt", "w").close())
+"""
+READS_ITS_OWN = "import helper; print(open('data.txt').read(), helper.NAME)"
+MORE_CASES = {
+    "leaves-things-open": Case([LEAVES_THINGS_OPEN]),
+    "folder-a": Case([READS_ITS_OWN], shows=("data-a helper-a",)),
+    "folder-b": Case([READS_ITS_OWN], shows=("data-b helper-b",)),
+    "other-cwd": Case([READS_ITS_OWN], shows=("data-a helper-a",), entry={"cwd": "folder-a"}),
+    "torn-down": Case(
+        ["import os; os._exit(1)"],
+        "failed",
+        entry={"retries": 1, "teardown": ['echo "$NBHARNESS_NAME $NBHARNESS_ATTEMPT" >> torn.txt']},
+    ),
+}
+ALL_CASES = CASES | MORE_CASES
+
+
+@dataclass
+class Suite:
+    folder: Path
+    results: dict
+    sources: dict
+    ended: object
+
+    def executed(self, path):
+        return json.loads((self.folder / "reports" / path).read_text(), parse_constant=pytest.fail)
+
+    def shown(self, name):
+        cells = self.executed(self.results[name]["notebook"])["cells"]
+        outputs = [output for cell in cells for output in cell.get("outputs", ())]
+        return "".join(output.get("text") or json.dumps(output, ensure_ascii=False) for output in outputs)
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param([], id="warm", marks=pytest.mark.xdist_group("warm-notebooks")),
+        pytest.param(["--cold-kernels"], id="cold", marks=pytest.mark.xdist_group("cold-notebooks")),
+    ],
+)
+def suite(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("notebooks")
+    write_registry(folder, {"notebooks": write_cases(folder, ALL_CASES)})
+    for letter in "ab":
+        (folder / f"folder-{letter}/data.txt").write_text(f"data-{letter}")
+        (folder / f"folder-{letter}/helper.py").write_text(f"NAME = 'helper-{letter}'")
+    sources = {path: path.read_bytes() for path in folder.glob("*/nb.ipynb")}
+    ended = nbharness(folder, "run", "-j", 4, *request.param, timeout=600)
+    assert (ended.returncode, ended.stderr) == (1, "")
+    return Suite(folder, stored_results(folder / "reports"), sources, ended)
+
+
+@pytest.mark.parametrize("name", ALL_CASES)
+def test_notebook_gets_its_right_result(suite, name):
+    case, result = ALL_CASES[name], suite.results[name]
+    assert result["status"] == case.status, result["reason"]
+    assert re.search(case.reason, result["reason"])
+    assert len(result["warnings"]) == bool(case.warning), result["warnings"]
+    assert re.search(case.warning, "".join(result["warnings"]))
+    assert (suite.folder / "reports" / result["page"]).stat().st_size
+    if case.cells:
+        nbformat.validate(suite.executed(result["notebook"]))
+        shown = suite.shown(name)
+        assert [text for text in case.shows if text not in shown] == []
+        assert [text for text in case.lacks if text in shown] == []
+
+
+def test_source_notebooks_are_unchanged(suite):
+    assert {path: path.read_bytes() for path in suite.sources} == suite.sources
+
+
+def test_every_page_was_rendered_in_full(suite):
+    assert "lacks its cells" not in suite.ended.stdout
+
+
+def test_failure_names_its_cell_and_line(suite):
+    failure = suite.results["error"]["attempts"][0]["failure"]
+    assert (failure["cell"], failure["line"], failure["error_name"]) == (2, 2, "ZeroDivisionError")
+
+
+def test_what_a_notebook_started_ends_with_it(suite):
+    for name in ("sleeper.pid", "orphan.pid"):
+        assert not psutil.pid_exists(int((suite.folder / "leaves-things-open" / name).read_text()))
+
+
+def test_kernel_shuts_down_in_order(suite):
+    assert (suite.folder / "leaves-things-open/unflushed.txt").read_text() == "flushed at exit"
+    assert (suite.folder / "leaves-things-open/atexit.txt").exists()
+
+
+def test_each_retry_keeps_its_own_notebook(suite):
+    first, second = (suite.executed(attempt["notebook"]) for attempt in suite.results["flaky"]["attempts"])
+    assert first["cells"][0]["outputs"][0]["ename"] == "AssertionError"
+    assert second["cells"][0]["outputs"] == []
+
+
+def test_teardown_follows_each_attempt(suite):
+    assert (suite.folder / "torn-down/torn.txt").read_text() == "torn-down 1\ntorn-down 2\n"
+
+
+def test_redrawn_line_is_in_log_and_page_once(suite):
+    result = suite.results["redrawn-line"]
+    for path in (result["attempts"][0]["log"], result["page"]):
+        assert re.findall(r"step \d+", (suite.folder / "reports" / path).read_text()) == ["step 49999"]
+
+
+def test_junit_is_valid_without_control_codes(suite):
+    text = (suite.folder / "reports/junit.xml").read_text()
+    assert len(ElementTree.fromstring(text).findall(".//testcase")) == len(ALL_CASES)
+    assert not re.search("[\0\x1b]", text)

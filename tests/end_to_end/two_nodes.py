@@ -1,0 +1,172 @@
+"""Two real Ray nodes. Run as a program inside a private network namespace: Ray's own start probes outwards.
+
+The second node cannot see the project's folder. What was observed is printed as JSON.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+
+from tests.processes import WatchedRun
+from tests.support import nbharness, stored_results, wait_until, write_notebook, write_registry
+
+ADDRESS = "127.0.0.1:6399"
+SECRET = "s3cr3t-for-the-other-node"
+RAY_START = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--object-store-memory=80000000"]
+
+MEETS = """
+    import glob, os, pathlib, time
+    me, node = os.environ["NBHARNESS_NAME"], os.environ["NODE"]
+    print("so far", flush=True)
+    pathlib.Path(board, f"{me}@{node}").touch()
+    while not os.path.exists(f"{board}/{until}"):
+        time.sleep(0.1)
+"""
+WRITES = """
+    import os, pathlib, signal
+    assert pathlib.Path("data.txt").read_text() == "beside the notebook"
+    assert not signal.pthread_sigmask(signal.SIG_BLOCK, []) and "OMP_NUM_THREADS" not in os.environ
+    print(os.environ["NODE"], os.environ["TOKEN"], "gpu=" + os.environ["CUDA_VISIBLE_DEVICES"])
+    print(sorted(os.listdir("..")), os.environ["RAY_ADDRESS"])
+    pathlib.Path(os.environ["NBHARNESS_OUTPUT_DIR"], "model.bin").write_bytes(b"\\0\\1" * 5_000_000)
+    pathlib.Path("plot.txt").write_text("an artifact")
+"""
+READS = """
+    import os
+    assert os.path.getsize(os.environ["NBHARNESS_INPUT_DIR"] + "/writes/model.bin") == 10_000_000
+    print(os.environ["NODE"])
+"""
+OTHER_USER = f"""
+import ray, sys
+ray.init(address="{ADDRESS}", log_to_driver=False)
+ray.util.placement_group([{{"CPU": 1}}, {{"CPU": 1}}]).wait(60)
+print("held", flush=True)
+sys.stdin.read()
+"""
+
+
+def start_node(name, *flags, hidden=None):
+    hide = (
+        ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', hidden] if hidden else []
+    )
+    node = subprocess.Popen(
+        [*hide, *RAY_START, "--num-cpus=1", *flags],
+        env={**os.environ, "NODE": name},
+        cwd="/",
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    said = ""
+    while "block forever" not in said:
+        line = node.stdout.readline()
+        assert line, f"the node {name} did not start:\n{said}"
+        said += line
+    return node
+
+
+def kill_node(node):
+    for process in [*psutil.Process(node.pid).children(recursive=True), node]:
+        try:
+            process.kill()
+        except psutil.Error:
+            continue
+
+
+def outcome(project, run):
+    status = run.driver.wait(150)
+    results = stored_results(project / "reports")
+    for result in results.values():
+        logs = [attempt["log"] for attempt in result["attempts"] if attempt["log"]]
+        result["logs"] = [(project / "reports" / log).read_text() for log in logs]
+    files = [str(path.relative_to(project / "reports")) for path in (project / "reports").rglob("*.*")]
+    return {"status": status, "results": results, "output": run.output, "files": files}
+
+
+def files_travel(project):
+    write_notebook(project / "sub/writes.ipynb", WRITES)
+    write_notebook(project / "reads.ipynb", READS)
+    (project / "sub/data.txt").write_text("beside the notebook")
+    (project / "holds-the-secret.txt").write_text(SECRET)
+    writes = {"name": "writes", "path": "sub/writes.ipynb", "secrets": ["TOKEN"], "artifacts": ["*.txt"]}
+    notebooks = [
+        writes | {"gpus": 1, "teardown": ["echo torn down on $NODE"]},  # only the second node has a GPU
+        {"name": "reads-there", "path": "reads.ipynb", "depends_on": ["writes"], "gpus": 1},
+        {"name": "reads-here", "path": "reads.ipynb", "depends_on": ["writes"], "memory": "3Gi"},
+        {"name": "too-large", "path": "reads.ipynb", "cpus": 2},
+    ]
+    write_registry(project, {"notebooks": notebooks})
+    with WatchedRun(project, "--ray-address", ADDRESS, "-v", env={"TOKEN": SECRET, "NODE": "head"}) as run:
+        return outcome(project, run)
+
+
+def meeting(project, board, until):
+    write_notebook(project / "meets.ipynb", MEETS)
+    entry = {"path": "meets.ipynb", "parameters": {"board": str(board), "until": until}}
+    write_registry(project, {"notebooks": [entry | {"name": f"{until}-{n}"} for n in (1, 2)]})
+    return WatchedRun(project, "--ray-address", ADDRESS, env={"NODE": "head"})
+
+
+def main(folder):
+    project, board, seen = folder / "project", folder / "board", {}
+    project.mkdir()
+    board.mkdir()
+    temp = Path(tempfile.mkdtemp(prefix="r", dir="/tmp"))
+    os.environ |= {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": "0" * 64,
+        "RAY_TMPDIR": str(temp),
+        "RAY_enable_worker_prestart": "0",
+        "TMPDIR": str(temp),
+        "PYTHONUNBUFFERED": "1",
+    }
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    try:
+        head = start_node("head", "--head", "--port=6399", "--include-dashboard=false", "--memory=4000000000")
+        with meeting(project, board, "joined") as run:
+            wait_until(lambda: list(board.glob("joined-*@head")), 120)
+            flags = (f"--address={ADDRESS}", "--num-gpus=1", "--memory=1000000000")
+            second = start_node("second", *flags, hidden=project)
+            wait_until(lambda: list(board.glob("joined-*@second")), 120)
+            (board / "joined").touch()
+            seen["joined"] = outcome(project, run)
+
+        seen["travel"] = files_travel(project)
+
+        other = subprocess.Popen(
+            [sys.executable, "-c", OTHER_USER], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        assert b"held\n" in other.stdout
+        with meeting(project, board, "lost") as run:
+            wait_until(lambda: "room in the Ray cluster" in run.output, 120)
+            seen["started_while_held"] = [path.name for path in board.glob("lost-*")]
+            other.communicate()
+            wait_until(lambda: len(list(board.glob("lost-*"))) == 2, 120)
+            wait_until(lambda: len(list(project.glob("reports/notebooks/*/attempt-1/log.txt"))) == 2)
+            kill_node(second)
+            (board / "lost").touch()
+            seen["lost"] = outcome(project, run)
+
+        seen["head_still_runs"] = head.poll() is None
+        logs = [path for path in temp.rglob("logs/**/*") if path.is_file()]
+        seen["logs"] = len(logs)
+        seen["logs_with_secret"] = [path.name for path in logs if SECRET.encode() in path.read_bytes()]
+        unreachable = nbharness(project, "run", "--ray-address", "127.0.0.1:6398")
+        seen["unreachable"] = [unreachable.returncode, unreachable.stdout + unreachable.stderr]
+    finally:
+        for process in psutil.Process().children():
+            kill_node(process)
+        shutil.rmtree(temp, ignore_errors=True)
+    print(json.dumps(seen))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
