@@ -25,7 +25,7 @@ def prepare():
         compileall.compile_dir(folder, quiet=2)
     memory = psutil.virtual_memory().total / 2**30
     print(
-        f"{os.cpu_count()} cores, {memory:.0f} GiB, {platform.machine()}, Python {platform.python_version()}\n"
+        f"{os.cpu_count()} cores, {memory:.0f} GiB, {platform.machine()}, Python {platform.python_version()}"
     )
 
 

@@ -5,7 +5,6 @@ import signal
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import get_args
 
 from harness import events
 from harness.capacity import ClusterCapacity
@@ -103,8 +102,8 @@ class Dispatcher:
                 self._fail(reason)
             case OSError():
                 self._fail(describe_error(news))
-            case _ if isinstance(news, get_args(messages.Input)):
-                self._tell_scheduler(news)  # type: ignore[arg-type]
+            case messages.AttemptPlaced() | messages.PodsGone() | messages.ClusterLost():
+                self._tell_scheduler(news)
 
     def _tick(self) -> None:
         self._last_tick = now = time.monotonic()

@@ -100,7 +100,11 @@ def test_missing_secret_skips_and_fails_only_in_ci(project):
 def test_three_shards_merge_into_the_results_of_one_run(project):
     write_registry(
         project,
-        "notebooks: [{name: m, path: even.ipynb, matrix: {n: [1, 2, 4]}}, {path: other.ipynb, depends_on: 'm[n=2]'}]",
+        """
+        notebooks:
+          - {name: m, path: even.ipynb, matrix: {n: [1, 2, 4]}}
+          - {path: other.ipynb, depends_on: ['m[n=2]']}
+        """,
     )
     nbharness(project, "run", "-o", "whole")
     for index in (1, 2, 3):

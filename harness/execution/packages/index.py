@@ -25,7 +25,7 @@ def pip_settings(env: Mapping[str, str], prefix: str) -> dict[str, str]:
         if sys.platform == "darwin":
             files.append(home / "Library/Application Support/pip/pip.conf")
     parser = configparser.RawConfigParser(strict=False)
-    for file in [] if named == os.devnull else [*files, Path(prefix, "pip.conf"), named]:
+    for file in [] if named == os.devnull else [*files, Path(prefix, "pip.conf"), Path(named)]:
         with contextlib.suppress(configparser.Error, UnicodeError):  # pip says so itself, if it is run
             parser.read(file, "utf-8")
     pairs = [pair for name in ("global", "install") if name in parser for pair in parser.items(name)]
@@ -88,7 +88,8 @@ def uv_configuration(env: Mapping[str, str], cwd: Path) -> list[str]:
         files = []
     else:
         files = [folder / name for folder in (cwd, *cwd.parents) for name in ("uv.toml", "pyproject.toml")]
-        files += [Path(folder, "uv/uv.toml") for folder in (_user_folder(env), *_system_folders(env), "/etc")]
+        files.append(_user_folder(env) / "uv/uv.toml")
+        files += [Path(folder, "uv/uv.toml") for folder in (*_system_folders(env), "/etc")]
     texts = []
     for file in files:
         with contextlib.suppress(OSError):

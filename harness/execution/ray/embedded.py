@@ -47,10 +47,9 @@ def _trim() -> None:
 
     def start_raylet_without_agents(*arguments: Any, **keywords: Any) -> Any:
         given = inspect.signature(start_raylet).bind(*arguments, **keywords).arguments
-        for port in AGENT_PORTS:
-            _raylet.persist_port(
-                given["session_dir"], given["node_id"], getattr(_raylet, port), NOT_LISTENING
-            )  # type: ignore[attr-defined]
+        core: Any = _raylet
+        for port in AGENT_PORTS:  # the raylet waits to be told these
+            core.persist_port(given["session_dir"], given["node_id"], getattr(core, port), NOT_LISTENING)
         return start_raylet(*arguments, **keywords)
 
     _replace(services, "start_raylet", start_raylet_without_agents)

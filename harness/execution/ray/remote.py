@@ -160,7 +160,8 @@ class RemoteNode:
         probe: Any = ray.remote(num_cpus=0, max_retries=0)(installed_version)
         if (found := ray.get(probe.options(scheduling_strategy=self._here).remote())) != __version__:
             raise InfrastructureError(
-                f"{self._name} needs nbharness {__version__} beside Ray, and has {found}. Install it on every node"
+                f"{self._name} needs nbharness {__version__} beside Ray, and has {found}. "
+                "Install it on every node"
             )
         folders = [Path(os.path.normpath(self._site.root / folder)) for folder in (".", *settings.folders)]
         base = Path(os.path.commonpath(folders))

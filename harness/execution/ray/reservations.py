@@ -62,7 +62,7 @@ class Reservations:
     def _check_patience(self, since: float) -> None:
         if not self._held and time.monotonic() - max(since, self._last_held) > PATIENCE:
             raise InfrastructureError(
-                f"Ray had no room for it for {format_duration(PATIENCE)}. See what `ray status` says is in use"
+                f"Ray had no room for it for {format_duration(PATIENCE)}. `ray status` shows what is in use"
             )
 
     @contextlib.contextmanager
@@ -83,7 +83,10 @@ class Reservations:
                 self._groups.tidy(placed_seconds=0)
                 self._check_patience(since)
             try:
-                reservation = None if stop.is_set() else Reservation(*ray.get(located), holder.hold.remote())
+                reservation = None
+                if not stop.is_set():
+                    holder_node, gpu_ids = ray.get(located)
+                    reservation = Reservation(holder_node, gpu_ids, holder.hold.remote())
             except ray.exceptions.RayError:
                 raise WorkerLost("the Ray worker that held its GPUs died") from None
             yield reservation

@@ -91,7 +91,7 @@ def keep(caller: socket.socket, lifeline: int, request: dict[str, Any], output: 
     tell(caller, pid=child)
     ending = None
     while not ending:
-        if caller in select.select([caller, woken], [], [])[0]:
+        if caller.fileno() in select.select([caller.fileno(), woken], [], [])[0]:
             break
         os.read(woken, 4096)
         ending = reap_until(child)
