@@ -11,12 +11,18 @@ from harness.execution.job import Context
 from harness.execution.workers import Workers
 from harness.results import NotebookResult
 
-WARM_UP = "harness.report.html.page:warm_up"
+WARM_UP = f"{__name__}:warm_up"
 PAGE_SECONDS = 120
 
 
 class PageWritten:
     pass
+
+
+def warm_up() -> None:
+    from harness.report.html import page
+
+    page.warm_up()
 
 
 def render(context: Context, notebook: NotebookResult) -> None:

@@ -33,7 +33,7 @@ from typing import Any
 process_tree = runpy.run_path(os.path.join(os.path.dirname(__file__), "process_tree.py"))
 
 # What a cold kernel has imported by its first cell, and what it imports to shut down.
-KERNEL_MODULES = [
+KERNEL_MODULES = (
     "ipykernel.kernelapp",
     "ipykernel.ipkernel",
     "ipykernel.debugger",
@@ -44,7 +44,11 @@ KERNEL_MODULES = [
     "IPython.extensions.storemagic",
     "IPython.core.completerlib",
     "IPython.core.magics.basic",
-]
+    "IPython.core.debugger",
+    "IPython.core.logger",
+    "IPython.core.oinspect",
+    "tornado.platform.asyncio",
+)
 
 
 def receive_request(caller: socket.socket) -> tuple[dict[str, Any], int]:
