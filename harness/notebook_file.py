@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import limits
+from harness.text import one_line
 from harness.units import format_bytes
 
 _BYTE_ORDER_MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
@@ -104,7 +105,7 @@ def _upgraded(text: str, version: str) -> dict[str, Any]:
     try:
         notebook: dict[str, Any] = json.loads(json.dumps(nbformat.convert(nbformat.reader.reads(text), 4)))
     except Exception as error:  # the converters assume a valid file, and fail in any way on another
-        cause = str(error).partition("\n")[0][:200]
+        cause = one_line(str(error), 200)
         raise UnreadableNotebook(f"format {version} could not be converted ({cause}). {_REPAIR}") from None
     return notebook
 

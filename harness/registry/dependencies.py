@@ -38,6 +38,11 @@ def dependants_of(runs: Sequence[Run]) -> dict[Run, list[Run]]:
     return dependants
 
 
+def never_started(runs: Sequence[Run]) -> set[Run]:
+    """Return those that have `skip`, and those that depend on one that has."""
+    return reachable((run for run in runs if run.target.settings.get("skip")), dependants_of(runs))
+
+
 def reachable(start: Iterable[Run], edges: Mapping[Run, Sequence[Run]]) -> set[Run]:
     found = set(start)
     pending = list(found)
@@ -59,7 +64,7 @@ def _resolve(target: Target, names: Names, tree: Tree, mistakes: Mistakes) -> di
                 needed |= dict.fromkeys(names.find(word, tree.locate(word)), written.line)
             except ValueError as error:
                 mistakes.add(written.line, f"depends_on: {error}")
-    if target.depends_as_one_of_many:
+    if target.shares_depends_on:
         return {run: line for run, line in needed.items() if run.target is not target}
     return needed
 

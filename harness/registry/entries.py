@@ -23,9 +23,7 @@ class Target:
     own_parameters: set[str] = field(default_factory=set)  # given by an entry, so it has to take them
     own_axes: set[str] = field(default_factory=set)  # likewise, of its matrix
     own_python: bool = False  # given by an entry, so --python is not meant for it
-    depends_as_one_of_many: bool = (
-        True  # depends_on is from defaults or a glob, which may cover what it names
-    )
+    shares_depends_on: bool = True  # it is from defaults or a glob, which may cover what it names
 
     def refine(self, entry: Settings, one_of_many: bool) -> None:
         own = {key: value for key, value in entry.items() if key not in ("name", "path", "exclude")}
@@ -34,7 +32,7 @@ class Target:
         self.own_axes |= own.get("matrix", {}).keys()
         self.own_python |= "python" in own
         if "depends_on" in own:
-            self.depends_as_one_of_many = one_of_many
+            self.shares_depends_on = one_of_many
 
 
 def default_target(path: str, registry: Registry, line: int | None = None) -> Target:

@@ -18,6 +18,8 @@ def remember_statuses(state_folder: Path, statuses: Mapping[str, Status]) -> Non
     content = json.dumps({"version": LAST_RUN_VERSION, "statuses": merged}, indent=1)
     with contextlib.suppress(OSError):
         write_whole(state_folder / _FILE, content + "\n")
+        if not (state_folder / ".gitignore").exists():  # here, since every run ends with this call
+            write_whole(state_folder / ".gitignore", "*\n")
 
 
 def recall_statuses(state_folder: Path) -> dict[str, Status] | None:

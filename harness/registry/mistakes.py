@@ -29,10 +29,6 @@ class Mistakes:
     def __len__(self) -> int:
         return len(self._found)
 
-    @property
-    def messages(self) -> list[str]:
-        return [message for _, message in self._found]
-
     def as_error(self) -> UsageError:
         in_order = sorted(self._found, key=lambda found: (found[0] is None, found[0] or 0))
         return UsageError(

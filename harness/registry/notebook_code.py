@@ -32,9 +32,7 @@ class NotebookCode:
     parameters_cell: int | None = None
     declared: dict[str, None] = field(default_factory=dict)  # in the parameters cell, in order
     literals: dict[str, Any] = field(default_factory=dict)  # the values of those, where they are literals
-    assigned: dict[str, int] = field(
-        default_factory=dict
-    )  # at module level, and the first other cell to do so
+    assigned: dict[str, int] = field(default_factory=dict)  # at module level, by which other cell first
     overwritten: dict[str, int] = field(default_factory=dict)  # declared, and later set to a literal
     read: set[str] = field(default_factory=set)
     imports: set[str] = field(default_factory=set)  # top-level packages

@@ -10,8 +10,9 @@ from harness.plan import Notebook, Plan
 from harness.registry.catalogue import Catalogue, load_catalogue
 from harness.registry.changes import changed_runs
 from harness.registry.cluster_spec import settle_cluster
-from harness.registry.dependencies import with_dependencies
+from harness.registry.dependencies import never_started, with_dependencies
 from harness.registry.last_run import recall_statuses
+from harness.registry.mistakes import some_of
 from harness.registry.parameters import check_overrides, check_own_parameters, with_secrets
 from harness.registry.runs import Run
 from harness.registry.selection import select
@@ -47,13 +48,8 @@ def make_plan(catalogue: Catalogue, options: Options) -> Plan:
         warnings.append("--kubernetes-version is for Kind, and this run uses an existing cluster")
     runs = _share(chosen, catalogue, notebooks, options)
     if options.last_failed:  # after sharding, as each machine remembers its own runs
-        statuses = recall_statuses(plan.state_folder)
-        if statuses is None:
-            warnings.append("--last-failed found no record of an earlier run, so it leaves nothing out")
-        else:
-            failed = {name for name, status in statuses.items() if not status.is_pass}
-            again = {run for run in runs if run.name in failed and not notebooks[run].skip}
-            runs = with_dependencies(again, catalogue.runs)
+        runs, remarks = _last_failed(runs, catalogue, plan.state_folder)
+        warnings += remarks
     return replace(
         plan,
         notebooks=tuple(notebooks[run] for run in runs),
@@ -88,3 +84,19 @@ def _share(
     durations = read_durations(options.durations, catalogue.mistakes) if options.durations else {}
     shard = take_shard(runs, options.shard, durations)
     return [run for run in runs if run in shard]
+
+
+def _last_failed(runs: list[Run], catalogue: Catalogue, state_folder: Path) -> tuple[list[Run], list[str]]:
+    """Return what --last-failed leaves of the runs, with their dependencies; and warnings."""
+    statuses = recall_statuses(state_folder)
+    if statuses is None:
+        return runs, ["--last-failed found no record of an earlier run, so it leaves nothing out"]
+    failed = {name for name, status in statuses.items() if not status.is_pass}
+    if again := {run for run in runs if run.name in failed} - never_started(runs):
+        return with_dependencies(again, catalogue.runs), []
+    if unknown := sorted(failed - {run.name for run in catalogue.runs}):
+        return [], [
+            f"--last-failed leaves out {some_of(unknown, 3)}, which did not pass, as no run has that name. "
+            "Repeat the paths and -p flags of that run"
+        ]
+    return [], []

@@ -8,11 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.notebook_file import decode_text
-from harness.registry.dependencies import dependants_of, reachable
+from harness.registry.dependencies import dependants_of, never_started, reachable
 from harness.registry.mistakes import Mistakes
 from harness.registry.runs import Run
-
-_LEAST_SECONDS = 0.001  # so that notebooks which take no time are spread too
 
 
 def read_durations(path: Path, mistakes: Mistakes) -> dict[str, float]:
@@ -31,18 +29,23 @@ def read_durations(path: Path, mistakes: Mistakes) -> dict[str, float]:
 
 
 def take_shard(runs: list[Run], shard: tuple[int, int], durations: Mapping[str, float]) -> set[Run]:
-    """The longest group goes to the emptiest shard. `runs` includes all that they depend on."""
+    """The longest group goes to the emptiest shard. `runs` includes all that they depend on.
+
+    A group in which nothing starts goes to the first shard, which has work if any has: alone, it is exit 4.
+    """
+    wanted, count = shard
+    idle = never_started(runs)
     known = [durations[run.name] for run in runs if run.name in durations]
     typical = statistics.median(known) if known else 1.0
-
-    def seconds(run: Run) -> float:
-        return _LEAST_SECONDS if run.target.settings.get("skip") else durations.get(run.name, typical)
-
-    groups = [(math.fsum(map(seconds, group)), group) for group in _connected_groups(runs)]
-    groups.sort(key=lambda weighed: (-weighed[0], min(run.name for run in weighed[1])))
-    wanted, count = shard
-    loads = [(0.0, number) for number in range(1, min(count, len(groups)) + 1)]
     taken: set[Run] = set()
+    groups = []
+    for group in _connected_groups(runs):
+        if working := group - idle:
+            groups.append((math.fsum(durations.get(run.name, typical) for run in working), group))
+        elif wanted == 1:
+            taken |= group
+    groups.sort(key=lambda weighed: (-weighed[0], min(run.name for run in weighed[1])))
+    loads = [(0.0, number) for number in range(1, min(count, len(groups)) + 1)]
     for weight, group in groups:
         load, number = loads[0]
         heapq.heapreplace(loads, (load + weight, number))

@@ -64,8 +64,6 @@ class History:
             return
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
-            if not (self._folder / ".gitignore").exists():
-                write_whole(self._folder / ".gitignore", "*\n")
             with _locked(self._folder / "history.lock"):
                 older = [item for item in _read(self._folder / _FILE).items() if item[0] not in self._unsaved]
                 kept = [*older, *self._unsaved.items()][-_MOST_NOTEBOOKS:]

@@ -106,6 +106,25 @@ def test_last_failed_leaves_out_what_the_registry_skips(project):
     assert project.plan("notebooks: [{path: a.ipynb, skip: later}]", last_failed=True).may_be_empty
 
 
+def test_last_failed_leaves_out_what_waits_for_a_skipped_entry(project):
+    project.notebooks("a", "b")
+    remember_statuses(project.root / ".nbharness", {"a": Status.SKIPPED, "b": Status.SKIPPED})
+    registry = "notebooks: [{path: a.ipynb, skip: later}, {path: b.ipynb, depends_on: a}]"
+    assert project.plan(registry, last_failed=True).may_be_empty
+
+
+def test_an_empty_last_failed_names_the_failures_that_it_cannot_find(suite):
+    remember_statuses(suite.root / ".nbharness", {"train[lr=5]": Status.FAILED})
+    (warning,) = suite.plan(last_failed=True).warnings
+    assert "leaves out train[lr=5]" in warning
+    assert suite.names(last_failed=True, parameter={"lr": 5}) == ["data/prepare", "train[lr=5]"]
+
+
+def test_the_state_folder_is_out_of_gits_sight_even_if_nothing_passed(tmp_path):
+    remember_statuses(tmp_path / ".nbharness", {"a": Status.FAILED})
+    assert (tmp_path / ".nbharness/.gitignore").read_text() == "*\n"
+
+
 @pytest.mark.parametrize("damaged", ["{", "[]", '{"version": 1, "statuses": {"a": "what"}}'])
 def test_without_a_usable_record_last_failed_leaves_nothing_out(suite, damaged):
     suite.file(".nbharness/last-run.json", damaged)
@@ -137,6 +156,18 @@ def test_durations_balance_the_shards(suite):
     assert suite.names(shard="1/2", durations="r.json") == ["jax/mnist"]
     assert "No such file" in suite.mistake(shard="1/2", durations="missing.json")
     assert "not the results.json" in suite.mistake(shard="1/2", durations="notebooks.yaml")
+
+
+def test_no_shard_has_only_what_the_registry_skips_while_another_has_work(project):
+    project.notebooks("a", "b", "off", "after", "also-off")
+    project.registry("""
+        notebooks:
+          - "*.ipynb"
+          - {path: "*off.ipynb", skip: later}
+          - {path: after.ipynb, depends_on: "off"}
+        """)
+    shards = [project.names(shard=f"{number}/4") for number in range(1, 5)]
+    assert shards == [["a", "after", "also-off", "off"], ["b"], [], []]
 
 
 @settings(max_examples=40)

@@ -24,11 +24,10 @@ def test_the_first_format_is_still_read():
     assert history.get("train") == Measurement(58.2, 1.4, 0.1, 190_000_000, [{"cpus": 2, "gpus": 1}])
 
 
-def test_measurements_and_nothing_else_are_kept_out_of_gits_sight(tmp_path):
+def test_measurements_and_nothing_else_are_kept(tmp_path):
     folder = tmp_path / ".nbharness"
     save(folder, "a", reason="hunter2", duration=5, cpu_seconds=2, peak_memory=9, pod_requests=[{"gpus": 1}])
     assert History.load(folder).get("a") == Measurement(5, 2, None, 9, [{"gpus": 1}])
-    assert (folder / ".gitignore").read_text() == "*\n"
     assert "hunter2" not in (folder / "history.json").read_text()
 
 
