@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from harness.cli.flags import selection_flags
+from harness.cli.printing import say
 
 
 @click.command("check")
@@ -15,4 +16,4 @@ def command(**flags: Any) -> None:
     from harness.request import read_options
 
     for line in check(read_options(**flags)):
-        click.echo(line)
+        say(line)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import click
 
+from harness.cli.printing import say
+
 
 @click.command("init")
 @click.argument(
@@ -18,5 +20,5 @@ def command(folder: Path) -> None:
 
     path, notebooks = write_starter(folder)
     elsewhere = "" if path.parent == Path.cwd() else f" -f {shlex.quote(os.path.relpath(path))}"
-    click.echo(f"Wrote {os.path.relpath(path)} with {counted(notebooks, 'notebook')}.")
-    click.echo(f"Look it over, then: nbharness run{elsewhere}")
+    say(f"Wrote {os.path.relpath(path)} with {counted(notebooks, 'notebook')}.")
+    say(f"Look it over, then: nbharness run{elsewhere}")

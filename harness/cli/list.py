@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from harness.cli.flags import selection_flags
+from harness.cli.printing import say
 
 NOTHING_SELECTED = 4
 
@@ -21,11 +22,11 @@ def command(as_json: bool, **flags: Any) -> None:
 
     plan = load_plan(read_options(**flags))
     for warning in plan.warnings:
-        click.echo(f"Warning: {warning}.", err=True)
+        say(f"Warning: {warning}.", err=True)
     if as_json:
         click.echo(json.dumps([as_object(notebook) for notebook in plan.notebooks], indent=2))
     elif plan.notebooks:
-        click.echo(as_table(plan.notebooks))
+        say(as_table(plan.notebooks))
     if not plan.notebooks:
         click.echo("Nothing is selected.", err=True)
         raise click.exceptions.Exit(0 if plan.may_be_empty else NOTHING_SELECTED)

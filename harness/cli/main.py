@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from harness.cli.printing import say
 from harness.errors import HarnessError
 from harness.version import __version__
 
@@ -34,5 +35,5 @@ def main() -> None:
     try:
         nbharness(prog_name="nbharness")
     except HarnessError as error:
-        click.echo(str(error), err=True)
+        say(str(error), err=True)
         sys.exit(error.exit_status)

@@ -1,16 +1,12 @@
 """`nbharness report`: renders a stored run again, or merges several."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from harness.cli.flags import PATH
+from harness.cli.printing import say
 from harness.errors import InfrastructureError
-
-if TYPE_CHECKING:
-    from harness.results import Results
 
 DEFAULT_OUTPUT = Path("reports")
 
@@ -27,7 +23,8 @@ def command(folders: tuple[Path, ...], output: Path | None) -> None:
     folders below it. Where a label and name occur twice, the later run counts.
     """
     from harness.report import merge, wording
-    from harness.text import strip_ansi
+    from harness.report.html.layout import INDEX_FILE
+    from harness.report.rendering import render_report
 
     try:
         stored = merge.find_runs(folders, output)
@@ -35,40 +32,13 @@ def command(folders: tuple[Path, ...], output: Path | None) -> None:
             is_one_report = len(folders) == 1 and merge.holds_exactly(folders[0], stored)
             output = folders[0] if is_one_report else DEFAULT_OUTPUT
         with merge.gathered(stored, output) as runs:
-            _render(output, runs)
+            render_report(output, runs)
     except OSError as error:
         raise InfrastructureError(
             f"{error.filename or output}: {error.strerror or error}. Mend that, and render the report again."
         ) from None
-    click.echo(strip_ansi(f"{wording.verdict(runs)} ({wording.counts_line(runs)})"))
-    click.echo(f"Report: {output / 'index.html'}")
-
-
-def _render(output: Path, runs: Sequence["Results"]) -> None:
-    from harness.report.html.index import write_index
-    from harness.report.html.page import write_page, write_plain_page
-    from harness.report.junit import write_junit
-    from harness.report.results_json import write_results
-    from harness.report.shielded import Shield
-    from harness.report.summary import write_summary
-    from harness.report.totals import all_notebooks
-
-    shield = Shield(output)
-    with shield.around("results.json"):  # first, since it marks a merged folder as a report
-        write_results(output, runs)
-    for notebook in all_notebooks(runs):
-        with shield.around(f"the page of {notebook.name}"):
-            try:
-                write_page(output, notebook)
-            except Exception as error:
-                write_plain_page(output, notebook, f"The notebook could not be shown: {error}")
-                raise
-    for name, write in (
-        ("index.html", write_index),
-        ("junit.xml", write_junit),
-        ("summary.md", write_summary),
-    ):
-        with shield.around(name):
-            write(output, runs)
-    if shield.failure:
-        raise InfrastructureError(shield.failure)
+    for run in runs:
+        for warning in run.warnings:
+            say(f"Warning: {warning}", err=True)
+    say(f"{wording.verdict(runs)} ({wording.counts_line(runs)})")
+    say(f"Report: {output / INDEX_FILE}")

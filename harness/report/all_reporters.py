@@ -9,11 +9,12 @@ from harness.event_log import EVENT_LOG
 from harness.events import Event, PassingEvent, RunFinished, RunStarted
 from harness.report.console import Console
 from harness.report.github import GitHubReporter
+from harness.report.html.layout import INDEX_FILE
 from harness.report.junit import JUNIT_FILE, write_junit
 from harness.report.log_writer import LogWriter
 from harness.report.reporter import Reporter
 from harness.report.results_json import RESULTS_FILE, write_results
-from harness.report.shielded import Shield
+from harness.report.shield import Shield
 from harness.report.summary import SUMMARY_FILE, write_summary
 from harness.report.terminal import TerminalReporter
 from harness.results import Results, advance
@@ -34,10 +35,10 @@ class Reporters:
         self._log = LogWriter(output)
         self._files: dict[str, Reporter] = {}
         self._screens: dict[str, Reporter] = {}
-        with self._shield.around("index.html"):
+        with self._shield.around(INDEX_FILE):
             from harness.report.html.index import IndexReporter
 
-            self._files["index.html"] = IndexReporter(output)
+            self._files[INDEX_FILE] = IndexReporter(output)
         if terminal:
             console = Console(sys.stdout)
             self._screens["the terminal output"] = TerminalReporter(

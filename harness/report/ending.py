@@ -6,6 +6,7 @@ from pathlib import Path
 from harness.events import Status
 from harness.report.console import Console
 from harness.report.excerpts import failure_excerpt, head_and_tail
+from harness.report.html.layout import INDEX_FILE
 from harness.report.wording import counts_line, times_line, verdict
 from harness.results import NotebookResult, Results
 from harness.text import one_line
@@ -27,8 +28,8 @@ def print_ending(console: Console, results: Results, output: Path, *, brief: boo
         console.block(results.end.error)
     console.line((verdict([results]), "red" if results.exit_status else "green"))
     console.line(f"  {counts_line([results])} {times_line([results])}")
-    if (output / "index.html").exists():
-        console.line(("  report ", "dim"), _as_typed(output / "index.html"))
+    if (output / INDEX_FILE).exists():
+        console.line(("  report ", "dim"), _as_typed(output / INDEX_FILE))
 
 
 def status_word(status: Status) -> tuple[str, str]:

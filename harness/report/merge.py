@@ -14,10 +14,11 @@ from tempfile import TemporaryDirectory
 
 from harness.errors import UsageError
 from harness.event_log import EVENT_LOG, read_results
-from harness.events import Attempt
+from harness.events import Attempt, Status
 from harness.report.folder import claim_output
 from harness.report.totals import all_notebooks
-from harness.results import Results
+from harness.report.wording import labelled_name
+from harness.results import NotebookResult, Results
 
 RUNS_FOLDER = "runs"
 _DEEPEST = 6  # folders below the one that was named
@@ -30,7 +31,8 @@ class StoredRun:
 
 
 def find_runs(folders: Iterable[Path], output: Path | None = None) -> list[StoredRun]:
-    """The runs in or below these folders, oldest first. Of one label and name, the latest counts.
+    """The runs in or below these folders, oldest first. Of one label and name, the latest counts,
+    unless it is a skip that would hide a failure.
 
     The report in `output` is among them only if it is named itself.
     """
@@ -61,16 +63,34 @@ def _run_folders(folder: Path, depth: int, left_out: Path | None) -> Iterator[Pa
 
 
 def _without_replaced(runs: list[StoredRun]) -> list[StoredRun]:
-    kept, seen, run_ids = [], set[tuple[str, str]](), set[tuple[str, float]]()
+    counting: dict[tuple[str, str], NotebookResult] = {}
+    failed_once = set()
+    for notebook in all_notebooks([run.results for run in runs]):
+        key = notebook.label, notebook.name
+        if notebook.status.is_failure:
+            failed_once.add(key)
+        # A machine that could not run a notebook says nothing of its failure on another.
+        if notebook.status is not Status.SKIPPED or key not in counting or not _is_red(counting[key]):
+            counting[key] = notebook
+    kept, run_ids = [], set[tuple[str, float]]()
     for run in reversed(runs):
         results, identity = run.results, (run.results.start.run_id, run.results.start.time)
         was_empty = not results.notebooks
-        results.notebooks = [n for n in results.notebooks if (n.label, n.name) not in seen]
+        results.notebooks = [n for n in results.notebooks if counting[n.label, n.name] is n]
+        results.warnings += [
+            f"{labelled_name(n)} failed in an earlier run with the same label, and this pass replaces that."
+            " If they are legs of a matrix, give each its own --label."
+            for n in results.notebooks
+            if n.status.is_pass and (n.label, n.name) in failed_once
+        ]
         if results.notebooks or (was_empty and identity not in run_ids):
             kept.append(run)
-        seen.update((notebook.label, notebook.name) for notebook in results.notebooks)
         run_ids.add(identity)
     return kept[::-1]
+
+
+def _is_red(notebook: NotebookResult) -> bool:
+    return notebook.status.is_failure or notebook.status is Status.CANCELLED
 
 
 def _files_of(attempt: Attempt) -> list[str]:

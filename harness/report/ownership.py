@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from harness.event_log import EVENT_LOG
+from harness.report.html.layout import INDEX_FILE, assets
 from harness.report.junit import JUNIT_FILE
 from harness.report.results_json import GENERATOR, RESULTS_FILE
 from harness.report.summary import SUMMARY_FILE
 
 # The records come last, so that a removal that is broken off can be taken up again.
-_TOP_FILES = ("index.html", JUNIT_FILE, SUMMARY_FILE, RESULTS_FILE, EVENT_LOG)
+_TOP_FILES = (INDEX_FILE, JUNIT_FILE, SUMMARY_FILE, RESULTS_FILE, EVENT_LOG)
 _FOLDERS = ("assets", "cluster", "notebooks", "runs")
 _IN_NOTEBOOK_FOLDER = re.compile(r"index\.html|attempt-\d+")
 _PARTIAL = re.compile(r"\.[0-9a-f]{8}\.partial")  # what a kill leaves of `write_whole`
-_ASSETS = Path(__file__).parent / "html" / "assets"
 
 
 def report_files(output: Path) -> list[Path]:
@@ -30,7 +30,7 @@ def report_files(output: Path) -> list[Path]:
     if named is None and not _has_our_results(output):
         return []
     folders, cluster_logs = named or ([], [])
-    ours = [*cluster_logs, *_asset_files(output)]
+    ours = [*cluster_logs, *assets(output)]
     ours += [path for folder in folders for path in _matching(folder, _IN_NOTEBOOK_FOLDER)]
     ours += [path for folder in (*folders, output / "assets", output) for path in _matching(folder, _PARTIAL)]
     if named is None:  # a merged report: each of its runs has a log of its own
@@ -42,16 +42,12 @@ def report_files(output: Path) -> list[Path]:
 def in_the_way(output: Path, ours: Iterable[Path], folders: Iterable[str]) -> Path | None:
     """A file of the user's that a report with these notebook folders would overwrite."""
     parents = [output / name for name in (*_FOLDERS, *folders)]
-    written = [*(output / name for name in _TOP_FILES), *_asset_files(output)]
+    written = [*(output / name for name in _TOP_FILES), *assets(output)]
     written += [parent for parent in parents if not parent.is_dir()]
     for folder in parents[len(_FOLDERS) :]:
         written += [*_matching(folder, _IN_NOTEBOOK_FOLDER), folder.parent.parent / EVENT_LOG]
     known = set(ours)
     return next((path for path in written if path not in known and os.path.lexists(path)), None)
-
-
-def _asset_files(output: Path) -> list[Path]:
-    return [output / "assets" / asset.name for asset in _ASSETS.iterdir()]
 
 
 def _matching(folder: Path, pattern: re.Pattern[str]) -> list[Path]:

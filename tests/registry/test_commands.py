@@ -7,7 +7,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from harness.cli.main import nbharness
+from harness.cli.main import main, nbharness
 from harness.errors import UsageError
 from tests.registry.project import parameters
 
@@ -59,6 +59,23 @@ def test_list_imports_no_heavy_library(suite):
     imported = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "ruamel.yaml" in imported
     assert not imported & {"ray", "nbformat", "papermill", "kubernetes", "jinja2", "pydantic", "IPython"}
+
+
+def test_check_and_list_print_no_workflow_command(project):
+    project.notebooks("::error::listed", "::error::forgotten ##[group]")
+    project.registry('notebooks: ["::error::listed.ipynb"]')
+    printed = invoke("check").output + invoke("list").output
+    assert "listed" in printed and "forgotten" in printed
+    assert "##[" not in printed
+    assert not [line for line in printed.splitlines() if line.lstrip().startswith("::")]
+
+
+def test_an_error_prints_no_workflow_command(project, monkeypatch, capsys):
+    project.registry('notebooks: ["##[error]missing.ipynb"]')
+    monkeypatch.setattr(sys, "argv", ["nbharness", "check"])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    assert "## [error]missing" in capsys.readouterr().err
 
 
 def test_check_mentions_what_no_entry_covers_and_passes(project):

@@ -8,8 +8,10 @@ import pytest
 
 from harness.cli.report import command
 from harness.errors import UsageError
+from harness.event_log import event_line
 from harness.report.folder import claim_output
 from tests.report.html.stored_runs import START, cell, printed, store_run
+from tests.report.scripted_runs import script
 from tests.support import nbharness
 
 CELLS = [cell("x", printed("kept output"))]
@@ -98,6 +100,33 @@ def test_a_run_that_was_wholly_replaced_no_longer_counts(capsys):
     report("again", "killed", "again", "-o", "out")
     assert capsys.readouterr().out.startswith("Passed: 1 notebook")
     assert_self_contained("out")
+
+
+def test_a_later_skip_does_not_hide_a_failure(capsys):
+    store("gpu", {"a": "failed", "b": "skipped"})
+    store("cpu", {"a": "skipped", "b": "passed"}, start=START + 1)
+    report("gpu", "cpu", "-o", "out")
+    assert capsys.readouterr().out.startswith("Failed: 1 of 2")
+    assert statuses("out") == [("", "a", "failed"), ("", "b", "passed")]
+
+
+def test_a_pass_that_replaces_a_failure_says_so(capsys):
+    store("first", {"a": "failed", "b": "passed"})
+    store("second", {"a": "passed", "b": "passed"}, start=START + 1)
+    report("first", "second", "-o", "out")
+    for text in (
+        capsys.readouterr().err,
+        *(Path("out", f).read_text() for f in ("index.html", "summary.md")),
+    ):
+        assert re.findall(r"(\w+) failed in an earlier run", text) == ["a"]
+
+
+def test_a_stored_error_prints_no_workflow_command(capsys):
+    Path("run").mkdir()
+    steps = script("passed", {"error": "##[error]forged"})
+    Path("run/events.jsonl").write_text("".join(map(event_line, steps)))
+    report("run")
+    assert "## [error]forged" in capsys.readouterr().out
 
 
 def test_merging_into_a_source_keeps_its_results_and_the_users_files():

@@ -10,14 +10,12 @@ from harness.events import Event, RunFinished
 from harness.files import write_whole
 from harness.report import totals, wording
 from harness.report.html.grid import WORST_FIRST, grid
-from harness.report.html.layout import page_files
+from harness.report.html.layout import INDEX_FILE, assets, page_files
 from harness.report.html.links import list_files
 from harness.report.html.timeline import timeline
 from harness.report.reporter import Reporter
 from harness.results import NotebookResult, Results
 
-INDEX_FILE = "index.html"
-_ASSETS = Path(__file__).parent / "assets"
 _STATES = (*map(str, WORST_FIRST[:4]), "running", "queued", *map(str, WORST_FIRST[4:]))
 _REASON_CHARACTERS_IN_ALL = 250_000  # so that a thousand long reasons leave the index small
 _SHARE_OF_TIME = 0.03  # that rewriting the index may take during a run
@@ -41,8 +39,8 @@ def write_index(output: Path, runs: Sequence[Results], *, live: bool = False) ->
 
 
 def _write_assets(output: Path) -> None:
-    for asset in _ASSETS.iterdir():
-        write_whole(output / "assets" / asset.name, asset.read_bytes())
+    for place, source in assets(output).items():
+        write_whole(place, source.read_bytes())
 
 
 def _write_index(output: Path, runs: Sequence[Results], live: bool) -> None:

@@ -1,7 +1,18 @@
 """Where the pages and their files lie, relative to the output folder."""
 
+from pathlib import Path
+
 from harness.events import Attempt
 from harness.results import NotebookResult
+
+INDEX_FILE = "index.html"
+
+
+def assets(output: Path) -> dict[Path, Path]:
+    """The style sheets and scripts that all pages share: each one's source, by its place in this report."""
+    return {
+        output / "assets" / source.name: source for source in (Path(__file__).parent / "assets").iterdir()
+    }
 
 
 def attempt_folder(notebook: NotebookResult, attempt: Attempt) -> str:

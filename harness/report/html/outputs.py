@@ -109,7 +109,6 @@ class OutputRenderer:
         )
 
     def _sanitized(self, html: str, attachments: Mapping[str, Any]) -> Markup:
-
         from harness.report.html.sanitizer import sanitized
 
         def find_image(address: str) -> str | None:
