@@ -79,10 +79,8 @@ jobs:
           pattern: notebook-report-*
           path: legs
       - name: Merge the reports
-        # A lone artifact is unpacked into legs/ itself, and several into a folder each.
         run: |
-          if [ -e legs/events.jsonl ]; then legs=(legs); else legs=(legs/*/); fi
-          nbharness report "${legs[@]}" --output merged
+          nbharness report legs --output merged
           cat merged/summary.md >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}

@@ -136,6 +136,18 @@ def test_the_last_job_merges_one_leg_or_several(tmp_path, legs):
     assert (tmp_path / "merged/index.html").exists()
 
 
+@pytest.mark.parametrize("name", ["notebooks.yaml", "notebooks.yml"])
+@pytest.mark.parametrize("inputs", [{"registry": "docs"}, {"working_directory": "docs/below"}])
+def test_the_registry_is_found_as_the_harness_finds_it(tmp_path, monkeypatch, name, inputs):
+    (tmp_path / "docs/below").mkdir(parents=True)
+    (tmp_path / "docs" / name).write_text("defaults: {python: theirs}")
+    monkeypatch.setitem(ACTION["runs"], "steps", ACTION["runs"]["steps"][:1])
+    job = Job(tmp_path, tmp_path, {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"})
+    planned = job.run(**inputs).context
+    assert planned["steps.plan.outputs.history"] == f"{tmp_path}/docs/.nbharness/*.json"
+    assert planned["steps.plan.outputs.python"] == ""
+
+
 def test_no_expression_stands_inside_a_script():
     steps = [step for flow in WORKFLOWS.values() for job in flow["jobs"].values() for step in job["steps"]]
     assert not [step for step in steps + ACTION["runs"]["steps"] if "${{" in step.get("run", "")]

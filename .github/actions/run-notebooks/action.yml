@@ -55,14 +55,21 @@ runs:
         INPUT_ARTIFACT_NAME: ${{ inputs.artifact-name }}
         MATRIX_INDEX: ${{ strategy.job-index }}
       run: |
-        root=$PWD
-        if [ -n "$INPUT_REGISTRY" ]; then
+        # As the harness finds it: a file, the one in a folder, or the nearest one here or above.
+        registry_in() {
+          for registry in "$1/notebooks.yaml" "$1/notebooks.yml"; do [ ! -e "$registry" ] || return 0; done
+          return 1
+        }
+        root=$PWD registry=$INPUT_REGISTRY
+        if [ -d "$INPUT_REGISTRY" ]; then
+          root=$(cd -- "$INPUT_REGISTRY" && pwd)
+          registry_in "$root" || true
+        elif [ -n "$INPUT_REGISTRY" ]; then
           root=$(cd -- "$(dirname -- "$INPUT_REGISTRY")" && pwd)
         else
-          while [ "$root" != / ] && [ ! -e "$root/notebooks.yaml" ]; do root=$(dirname "$root"); done
-          [ -e "$root/notebooks.yaml" ] || root=$PWD
+          until registry_in "$root" || [ "$root" = / ]; do root=$(dirname "$root"); done
+          [ -e "$registry" ] || root=$PWD
         fi
-        registry=${INPUT_REGISTRY:-$root/notebooks.yaml}
 
         # Two uploads of one run cannot share a name, and a cache key cannot hold a comma.
         detail=${INPUT_LABEL:-${INPUT_KUBERNETES_VERSION:-$INPUT_TAG}}
