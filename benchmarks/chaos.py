@@ -62,18 +62,25 @@ def strike(fault, run, relay, chance):
         time.sleep(chance.uniform(0.2, 4))
         relay.restore()
     else:
-        try:
-            chance.choice(list(filter(None, VICTIMS[fault](run)))).kill()
-        except (IndexError, psutil.Error):
-            return False
+        return kill_one(VICTIMS[fault], run, chance)
     return True
+
+
+def kill_one(victims, run, chance):
+    """As soon as there is one, so that a slow machine is spared nothing."""
+    while run.driver.poll() is None:
+        with contextlib.suppress(IndexError, psutil.Error):
+            chance.choice(list(filter(None, victims(run)))).kill()
+            return True
+        time.sleep(0.05)
+    return False
 
 
 def one_run(seed, plane):
     """Return the faults that struck, and what is wrong afterwards."""
     chance = random.Random(seed)
     uses_cluster = plane is not None and seed % 3 == 0
-    kinds = [*VICTIMS, *SIGNALS, *(["API server"] * 5 if uses_cluster else [])]
+    kinds = [*VICTIMS, "kernel", "attempt", *SIGNALS, *(["API server"] * 5 if uses_cluster else [])]
     span = 12 if uses_cluster else 6  # about a whole run, start-up and clean-up included
     faults = sorted((chance.uniform(0, span), chance.choice(kinds)) for _ in range(chance.randint(1, 4)))
     folder = Path(tempfile.mkdtemp(prefix=f"chaos-{seed}-"))

@@ -1,6 +1,7 @@
 """Other people's text, made fit for a message or a report."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 _SEQUENCE = re.compile(
     r"""
@@ -20,7 +21,24 @@ def strip_ansi(text: str) -> str:
     return _SURROGATE.sub("\ufffd", _CONTROL.sub("", text))
 
 
-def one_line(text: str, longest: int = 300) -> str:
+def first_line(text: str, longest: int = 300) -> str:
     """The first line with anything on it. Mask secrets first, since a cut one is not recognised."""
     line = strip_ansi(text[: 20 * longest]).strip().partition("\n")[0].strip()
     return line if len(line) <= longest else line[: longest - 3] + "..."
+
+
+def one_line(text: str, longest: int = 400) -> str:
+    """All its lines, joined. Here too, mask first."""
+    return first_line(" ".join(text.split()), longest)
+
+
+def some_of(words: Sequence[str], most: int = 3) -> str:
+    """Return "a, b, c", or "a, b, c and 5 more"."""
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def table_lines(columns: Iterable[Sequence[str]]) -> list[str]:
+    """Each column begins with its title. One with nothing below that is left out."""
+    filled = [column for column in columns if any(column[1:])]
+    widths = [max(map(len, column)) for column in filled]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*filled, strict=True)]

@@ -1,6 +1,7 @@
 """The `nbharness` command."""
 
 import importlib
+import signal
 import sys
 
 import click
@@ -23,6 +24,12 @@ class Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"harness.cli.{cmd_name}").command
         return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would make it exit status 1, which means a failed notebook
+            ctx.exit(128 + signal.SIGINT)
 
 
 @click.group("nbharness", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

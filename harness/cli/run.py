@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from harness.cli.flags import PATH, cluster_flags, selection_flags
+from harness.cli.printing import say
 
 SHOW_CURSOR = b"\x1b[?25h\n"
 
@@ -46,7 +47,7 @@ def command(**flags: Any) -> None:
     options = read_options(**flags)
     run = Run(options)
     if options.dry_run:
-        click.echo(run.forecast())
+        say(run.forecast())
         return
 
     def interrupt(number: int) -> None:

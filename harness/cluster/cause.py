@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from harness.cluster import pods
 from harness.cluster.completion import outcome
 from harness.cluster.evidence import Evidence
-from harness.cluster.text import last_lines, one_line
+from harness.cluster.text import last_lines
 from harness.events import Status
 from harness.masking import Masker
+from harness.text import one_line
 from harness.units import format_duration
 
 UNATTENDED_SECONDS = 5  # any controller answers sooner

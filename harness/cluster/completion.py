@@ -12,10 +12,10 @@ from harness.cluster.errors import AccessDenied, ApiError
 from harness.cluster.kubeconfig import Json
 from harness.cluster.parallel import run_together
 from harness.cluster.pods import is_leaving
-from harness.cluster.text import one_line
 from harness.cluster.watch import Watch
 from harness.errors import did_you_mean
 from harness.events import Status
+from harness.text import one_line, some_of
 
 _GOOD = ("Complete", "Completed", "Succeeded")
 
@@ -122,7 +122,7 @@ class Completion:
         unfinished = [each.name for each in awaited if not each.status]
         if not unfinished:
             return Verdict(Status.PASSED)
-        names = ", ".join(unfinished[:3]) + (f" and {len(unfinished) - 3} more" if unfinished[3:] else "")
+        names = some_of(unfinished)
         if stopped.is_set():
             return Verdict(Status.CANCELLED, f"stopped while waiting for {names}")
         errors = [watch.error for watch in self._watches.values()]

@@ -17,9 +17,9 @@ from harness.cluster.kubeconfig import Json
 from harness.cluster.logs import fetch_log
 from harness.cluster.parallel import after, run_together
 from harness.cluster.recorder import PodHistory, Recorder
-from harness.cluster.text import one_line
 from harness.diagnostics import ContainerRecord, Diagnostics, ObjectRecord, PodRecord
 from harness.limits import OBJECT_STATUS_BYTES, POD_LOGS, POD_RECORDS
+from harness.text import one_line
 
 GATHER_SECONDS = 30
 _BRIEFLY = {"patience": 0.5, "seconds": 10}

@@ -15,8 +15,9 @@ from harness.cluster.commands import run_command
 from harness.cluster.discovery import Resource, discover
 from harness.cluster.errors import AccessDenied, ApiError, WorkloadFailed
 from harness.cluster.kubeconfig import Json
-from harness.cluster.text import last_lines, one_line
+from harness.cluster.text import last_lines
 from harness.errors import InfrastructureError
+from harness.text import one_line
 
 KUSTOMIZE_SECONDS = 120
 NEW_KIND_SECONDS = 10  # for a CRD of these manifests to be served

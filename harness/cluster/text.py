@@ -2,6 +2,7 @@
 
 from harness.limits import POD_LOG_BYTES
 from harness.masking import Masker
+from harness.text import one_line
 from harness.units import format_bytes
 
 CUT = "[nbharness: earlier output was cut"
@@ -29,11 +30,6 @@ class Tail:
         text = text[min(6 * max(map(len, masker.values), default=0), self.limit // 4) :]
         whole_lines = text[text.find("\n", 0, 1000) + 1 :]
         return f"{CUT}; at most {format_bytes(self.limit)} is kept]\n{whole_lines}"
-
-
-def one_line(text: str, limit: int = 400) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
 def last_lines(text: str, count: int = 1) -> str:

@@ -10,7 +10,7 @@ from nbformat import NotebookNode
 
 from harness.events import Attempt, CellStarted, OutputWritten, Status
 from harness.execution import preparation, verdict
-from harness.execution.document import blank_document, inject_parameters
+from harness.execution.document import blank_document, inject_parameters, name_kernel
 from harness.execution.environment import attempt_environment
 from harness.execution.job import Context, Job
 from harness.execution.kernel import Kernel
@@ -21,7 +21,7 @@ from harness.execution.recording import Recording
 from harness.execution.wrap_up import collect_files
 from harness.masking import Masker
 from harness.notebook_file import UnreadableNotebook, read_notebook
-from harness.text import one_line, strip_ansi
+from harness.text import first_line, strip_ansi
 from harness.units import format_duration
 
 T = TypeVar("T")
@@ -111,6 +111,7 @@ class Execution:
         site, document = self._context.site, self._recording.document
         choice = choose_kernel(self._notebook, document.metadata)
         self._warn(choice.warning)
+        name_kernel(document, choice)
         if not (site.root / self._notebook.cwd).is_dir():
             raise Outcome(Status.FAILED, f"its working folder {self._notebook.cwd} does not exist")
         if self._notebook.parameters:
@@ -146,7 +147,7 @@ class Execution:
                 verdict.check_reply(cell, reply, self._masker)
                 verdict.check_installs(cell, failed_commands, self._masker)
             for command, status in failed_commands:
-                shown = one_line(self._masker.mask(command), 80)
+                shown = first_line(self._masker.mask(command), 80)
                 self._warn(f"{verdict.cell_name(cell)}: `{shown}` ended with {describe_exit(status)}")
 
     async def _run_cell(self, index: int, cell: NotebookNode) -> dict[str, Any]:
@@ -204,7 +205,7 @@ class Execution:
             self._recording.note(f"--- the kernel's own output\n{output}")
         if self._cell is not None:
             return self._stopped_here(Status.FAILED, death)
-        last_line = one_line(output.rpartition("\n")[2])
+        last_line = first_line(output.rpartition("\n")[2])
         if "No module named ipykernel" in last_line:
             return Outcome(
                 Status.SKIPPED, f"{last_line.partition(':')[0]} has no ipykernel. Install it there"

@@ -58,6 +58,17 @@ def _blank_cell(cell: Mapping[str, Any], number: int, ids: set[str]) -> dict[str
     return blank
 
 
+def name_kernel(document: NotebookNode, kernel: KernelChoice) -> None:
+    """Record the kernel that really runs it, in place of one that is absent, another or incomplete."""
+    saved = document.metadata.get("kernelspec")
+    if not (isinstance(saved, dict) and saved.get("name") == kernel.name and saved.get("display_name")):
+        document.metadata["kernelspec"] = {
+            "name": kernel.name,
+            "display_name": kernel.name,
+            "language": kernel.language,
+        }
+
+
 def import_papermill() -> Any:
     """Half a second that a run with no parameters is spared."""
     from papermill import parameterize

@@ -1,7 +1,6 @@
 """Copies a notebook's artifacts and output folder into the report, and back out for its dependants."""
 
 import codecs
-import itertools
 import json
 import os
 import re
@@ -18,6 +17,7 @@ from harness import limits
 from harness.execution.file_search import FileSearch
 from harness.files import write_whole
 from harness.masking import Masker
+from harness.text import some_of
 from harness.units import format_bytes
 
 ORIGINAL_NAMES = ".nbharness-names.json"  # in a kept folder where files were renamed
@@ -121,11 +121,9 @@ class _Keeper:
     def finish(self) -> Kept:
         if self._originals:
             write_whole(self._target / ORIGINAL_NAMES, json.dumps({"version": 1, "names": self._originals}))
-        warnings = []
-        for cause, subjects in self._notes.items():
-            more = len(subjects) - _NAMED_IN_A_WARNING
-            named = ", ".join(itertools.islice(subjects, _NAMED_IN_A_WARNING))
-            warnings.append(f"{cause} {named}" + (f" and {more:,} more" if more > 0 else ""))
+        warnings = [
+            f"{cause} {some_of([*subjects], _NAMED_IN_A_WARNING)}" for cause, subjects in self._notes.items()
+        ]
         return Kept(sorted(self._files), warnings)
 
     def _store(self, path: PurePosixPath, file: BinaryIO, status: os.stat_result) -> None:

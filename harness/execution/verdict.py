@@ -13,7 +13,7 @@ from harness.execution.outcome import Outcome
 from harness.execution.peer import describe_exit
 from harness.limits import KIB
 from harness.masking import Masker
-from harness.text import one_line, strip_ansi
+from harness.text import first_line, strip_ansi
 
 LONGEST_TRACEBACK = 32 * KIB
 ADVICE = {
@@ -72,7 +72,7 @@ def check_reply(cell: NotebookNode, reply: Mapping[str, Any], masker: Masker) ->
         return
     failure = failure_at(cell, masker, error)
     name = failure.error_name or "the kernel reported an error"
-    detail = ADVICE.get(name) or one_line(failure.error_value)
+    detail = ADVICE.get(name) or first_line(failure.error_value)
     raise Outcome(Status.FAILED, f"{cell_name(cell)}: {name}{': ' + detail if detail else ''}", failure)
 
 
@@ -82,7 +82,7 @@ def check_installs(cell: NotebookNode, failed: Sequence[tuple[str, int]], masker
             printed = "".join(output.text for output in cell.outputs if output.output_type == "stream")
             lines = [line for line in strip_ansi(printed).splitlines() if line.strip()]
             errors = [line for line in lines if line.lower().startswith("error")]
-            message = one_line((errors or lines or [describe_exit(status)])[-1])
+            message = first_line((errors or lines or [describe_exit(status)])[-1])
             failure = failure_at(
                 cell, masker, {"ename": "InstallError", "evalue": message, "traceback": lines}
             )

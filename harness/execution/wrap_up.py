@@ -25,7 +25,7 @@ from harness.execution.peer import describe_exit
 from harness.execution.preparation import prepare_workspace
 from harness.files import write_whole
 from harness.masking import Masker
-from harness.text import one_line
+from harness.text import first_line
 from harness.units import format_duration
 
 
@@ -52,10 +52,10 @@ async def _tear_down(site: Site, job: Job, command: str, masker: Masker) -> None
     shown = masker.mask(command)
     if not in_time:
         limit = format_duration(TEARDOWN_SECONDS)
-        job.attempt.warnings.append(f"teardown `{one_line(shown, 80)}` was ended after {limit}")
+        job.attempt.warnings.append(f"teardown `{first_line(shown, 80)}` was ended after {limit}")
     elif status != 0:
         ending = "a kill" if status is None else describe_exit(status)
-        job.attempt.warnings.append(f"teardown `{one_line(shown, 80)}` ended with {ending}")
+        job.attempt.warnings.append(f"teardown `{first_line(shown, 80)}` ended with {ending}")
     log = site.output / job.folder / LOG_FILE
     so_far = log.read_bytes() if log.exists() else b""
     write_whole(log, so_far + f"--- teardown: {shown}\n{process.output}".encode(errors="replace"))

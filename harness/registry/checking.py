@@ -7,9 +7,9 @@ from harness.notebook_file import UnreadableNotebook, read_notebook
 from harness.options import Options
 from harness.plan import Plan
 from harness.registry.catalogue import Catalogue, load_catalogue
-from harness.registry.mistakes import some_of
 from harness.registry.paths import is_glob
 from harness.registry.planning import make_plan
+from harness.text import some_of
 from harness.units import counted
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.registry.loading import Registry, Settings
-from harness.registry.mistakes import Mistakes, Written, some_of
+from harness.registry.mistakes import Mistakes, Written
 from harness.registry.paths import Tree, composed, covers, is_glob, without_extension
+from harness.text import some_of
 
 _ADDING_KEYS = ("tags", "locks", "secrets")
 _ALTERNATIVES = {"python": "kernel", "kernel": "python"}

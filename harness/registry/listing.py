@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness.plan import FromEnv, Notebook, Workload
-from harness.registry.mistakes import some_of
+from harness.text import some_of, table_lines
 from harness.units import counted, format_bytes, format_duration
 
 _FIELDS = (
@@ -44,10 +44,7 @@ def as_table(notebooks: Sequence[Notebook]) -> str:
         "TIMEOUT": [format_duration(notebook.timeout) for notebook in notebooks],
         "NOTES": [_notes(notebook) for notebook in notebooks],
     }
-    filled = [[title, *cells] for title, cells in columns.items() if any(cells)]
-    widths = [max(map(len, column)) for column in filled]
-    rows = zip(*filled, strict=True)
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(table_lines([title, *cells] for title, cells in columns.items()))
 
 
 def _strict_json(value: Any) -> Any:

@@ -38,9 +38,3 @@ class Mistakes:
     def raise_any(self) -> None:
         if self._found:
             raise self.as_error()
-
-
-def some_of(words: list[str], most: int = 8) -> str:
-    """Return "a, b, c", or "a, b and 5 more"."""
-    rest = f" and {len(words) - most} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + rest

@@ -4,9 +4,9 @@ import posixpath
 from collections import defaultdict
 
 from harness.errors import did_you_mean
-from harness.registry.mistakes import some_of
 from harness.registry.paths import composed, without_extension
 from harness.registry.runs import Run
+from harness.text import some_of
 
 
 class Names:
@@ -37,7 +37,7 @@ class Names:
         runs = self._by_stem.get(composed(without_extension(word)), [])
         if len({run.target.path for run in runs}) > 1:
             names = list(dict.fromkeys(run.target.name for run in runs))
-            raise ValueError(f'"{word}" could be any of {some_of(names)}. Give the full name')
+            raise ValueError(f'"{word}" could be any of {some_of(names, 8)}. Give the full name')
         if not runs:
             advice = did_you_mean(without_extension(word), [*self._by_name, *self._by_stem])
             raise ValueError(

@@ -7,10 +7,11 @@ from typing import Any
 from harness.errors import did_you_mean
 from harness.plan import FromEnv
 from harness.registry.entries import Target
-from harness.registry.mistakes import Mistakes, some_of
+from harness.registry.mistakes import Mistakes
 from harness.registry.notebook_code import NotebookCode
 from harness.registry.runs import Run
 from harness.registry.sources import Sources
+from harness.text import some_of
 
 
 def given_values(run: Run, overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -81,5 +82,5 @@ def _nearest(name: str, codes: list[NotebookCode]) -> str:
     if near := did_you_mean(name, declared) or did_you_mean(name, sorted(free)):
         return near
     if declared:
-        return f" Declared are: {some_of(declared)}."
+        return f" Declared are: {some_of(declared, 8)}."
     return ' Assign it in a cell tagged "parameters".'

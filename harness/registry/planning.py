@@ -12,12 +12,12 @@ from harness.registry.changes import changed_runs
 from harness.registry.cluster_spec import settle_cluster
 from harness.registry.dependencies import never_started, with_dependencies
 from harness.registry.last_run import recall_statuses
-from harness.registry.mistakes import some_of
 from harness.registry.parameters import check_overrides, check_own_parameters, with_secrets
 from harness.registry.runs import Run
 from harness.registry.selection import select
 from harness.registry.settling import Settler, interpreter
 from harness.registry.shards import read_durations, take_shard
+from harness.text import some_of
 
 
 def load_plan(options: Options) -> Plan:

@@ -3,11 +3,11 @@
 from harness.errors import did_you_mean
 from harness.options import Options
 from harness.registry.catalogue import Catalogue, typed_path
-from harness.registry.mistakes import some_of
 from harness.registry.names import Names
 from harness.registry.paths import is_glob, is_notebook
 from harness.registry.runs import Run
 from harness.registry.tag_expression import TagExpression, folded, parse_tag_expression
+from harness.text import some_of
 
 
 def select(catalogue: Catalogue, options: Options) -> list[Run]:

@@ -9,7 +9,7 @@ from harness.report.excerpts import failure_excerpt, head_and_tail
 from harness.report.html.layout import INDEX_FILE
 from harness.report.wording import counts_line, times_line, verdict
 from harness.results import NotebookResult, Results
-from harness.text import one_line
+from harness.text import first_line, some_of
 
 TRACEBACK_LINES = 45
 NAMES_PER_REASON = 5
@@ -51,7 +51,7 @@ def _notes(results: Results, *, brief: bool) -> list[tuple[str, str]]:
             grouped = _by_reason((n.name, n.reason) for n in notebooks if n.status is status)
             notes += [(status.value.upper(), text) for text in grouped]
     if "flaky" in shown:
-        flaky = ((n.name, one_line(n.attempts[0].reason)) for n in notebooks if n.status is Status.FLAKY)
+        flaky = ((n.name, first_line(n.attempts[0].reason)) for n in notebooks if n.status is Status.FLAKY)
         notes += [("FLAKY", text) for text in _by_reason(flaky)]
     notes += [("WARNING", text) for text in results.warnings]  # such as a namespace left behind
     if "warning" in shown:
@@ -78,7 +78,7 @@ def _print_failures(console: Console, results: Results, output: Path) -> None:
 
 
 def _print_failure(console: Console, notebook: NotebookResult, output: Path) -> None:
-    headline = name_and_reason(notebook.name, one_line(notebook.reason))
+    headline = name_and_reason(notebook.name, first_line(notebook.reason, 1000))
     console.line(status_word(notebook.status), " ", (headline, "bold"))
     rest_of_reason = notebook.reason.strip().partition("\n")[2]
     console.block(head_and_tail(rest_of_reason, TRACEBACK_LINES), "    ")
@@ -96,8 +96,7 @@ def _by_reason(reasons: Iterable[tuple[str, str]]) -> list[str]:
         grouped.setdefault(reason, []).append(name)
     lines = []
     for reason, names in grouped.items():
-        more = f" and {len(names) - NAMES_PER_REASON} more" if names[NAMES_PER_REASON:] else ""
-        lines.append(name_and_reason(", ".join(names[:NAMES_PER_REASON]) + more, reason))
+        lines.append(name_and_reason(some_of(names, NAMES_PER_REASON), reason))
     return lines
 
 

@@ -12,7 +12,7 @@ from harness.report.reporter import Reporter
 from harness.report.summary import summary
 from harness.report.wording import labelled_name, shortened, verdict
 from harness.results import NotebookResult, Results
-from harness.text import one_line
+from harness.text import first_line
 
 # The runner keeps ten annotations of each level for a step, and 4,096 characters of each.
 ANNOTATIONS = 10
@@ -72,7 +72,7 @@ class GitHubReporter(Reporter):
         if in_workspace := _relative_to_workspace(path):
             line = line_in_file(path, failure.cell, failure.line) if failure else 1
             place = {"file": in_workspace, "line": str(line)}
-        message = f"{one_line(reason)}\n\n{failure_excerpt(failure, TRACEBACK_LINES)}".strip()
+        message = f"{first_line(reason)}\n\n{failure_excerpt(failure, TRACEBACK_LINES)}".strip()
         self._command(level, message, **place, title=f"{labelled_name(notebook)}: {word}")
 
     def _command(self, name: str, message: str = "", **properties: str) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from harness import events
 from harness.events import Status
 from harness.results import NotebookResult, Results
+from harness.text import some_of
 from harness.units import format_duration
 
 Row = tuple[str, str]  # who, and what they are at
@@ -62,10 +63,7 @@ class Progress:
         by_reason: dict[str, list[str]] = {}
         for name, reason in self._waiting.items():
             by_reason.setdefault(reason, []).append(name)
-        waiting = [
-            (f"{names[0]} and {len(names) - 1} more" if names[1:] else names[0], f"waiting for {reason}")
-            for reason, names in by_reason.items()
-        ]
+        waiting = [(some_of(names, 1), f"waiting for {reason}") for reason, names in by_reason.items()]
         room = most - len(cluster)
         waiting = _at_most(waiting, max(room - len(running), room // 3), "waits")
         return (cluster + _at_most(running, room - len(waiting), "running") + waiting)[:most]

@@ -10,7 +10,7 @@ from harness.report.ending import name_and_reason, print_ending, status_word
 from harness.report.progress import Progress
 from harness.report.reporter import Reporter
 from harness.results import NotebookResult, Results
-from harness.text import one_line
+from harness.text import first_line
 from harness.units import counted, format_duration
 
 SIGN_OF_LIFE_SECONDS = 60
@@ -72,7 +72,7 @@ class TerminalReporter(Reporter):
                 nodes = counted(len(facts.nodes), "node")
                 line(_word("CLUSTER"), f"{facts.name} is ready: Kubernetes {facts.version}, {nodes}")
             case events.ClusterFailed():
-                line(_word("CLUSTER", "red"), one_line(event.reason))
+                line(_word("CLUSTER", "red"), first_line(event.reason))
             case events.RunWarned():
                 line(_word("WARNING", "yellow"), event.message)
             case events.NotebookWaiting() if not self._live and event.reason not in self._told_waits:
@@ -85,7 +85,7 @@ class TerminalReporter(Reporter):
 
     def _tell_start(self, notebook: NotebookResult, attempt: Attempt) -> None:
         if len(notebook.attempts) > 1:
-            before = one_line(notebook.attempts[-2].reason)
+            before = first_line(notebook.attempts[-2].reason)
             self._console.line(
                 _word("RETRY", "yellow"), f"{notebook.name}, attempt {attempt.number}, after {before}"
             )
@@ -99,7 +99,7 @@ class TerminalReporter(Reporter):
         took = f"{format_duration(notebook.duration)}, " if notebook.attempts else ""
         self._console.line(
             _word(word, style),
-            name_and_reason(notebook.name, one_line(notebook.reason)),
+            name_and_reason(notebook.name, first_line(notebook.reason)),
             (f" ({took}{self._progress.done}/{of})", "dim"),
         )
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from harness.events import Status
 from harness.report import totals
 from harness.results import NotebookResult, Results
-from harness.text import one_line
+from harness.text import first_line
 from harness.units import counted, format_duration
 
 _COUNT_WORDS = {
@@ -43,7 +43,7 @@ def verdict(runs: Sequence[Results]) -> str:
             f"Failed: {' and '.join(map(_FAIL_ON_WORDS.__getitem__, causes))} (--fail-on {','.join(causes)})"
         )
     if error := next((end.error for end in ends if end.error), ""):
-        return f"Infrastructure error: {one_line(error)}"
+        return f"Infrastructure error: {first_line(error)}"
     if unfinished := counts[Status.ERROR] + counts[Status.CANCELLED]:
         return f"Infrastructure error: {unfinished} {of_all} could not be run to the end"
     if not counts:

@@ -13,13 +13,13 @@ from harness.scheduling.amounts import (
     exceeds,
     phrase,
     phrases,
-    some_of,
     total,
 )
 from harness.scheduling.cluster_room import ClusterRoom, Pods
 from harness.scheduling.machines import Machines, fitted_kernel, holds, kernel_shortfall
 from harness.scheduling.messages import MachinesOffered, Task
 from harness.scheduling.placement import as_pods
+from harness.text import some_of
 
 # Attempts left in a shared Ray's queue: enough for an autoscaler to see, and few locks held in vain.
 RAY_QUEUE = 16

@@ -1,6 +1,6 @@
 """Arithmetic on amounts of resources, and their wording."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from harness.capacity import Amounts, Resources
 from harness.units import counted, format_bytes
@@ -49,8 +49,3 @@ def phrase(resource: str, amount: float) -> str:
 
 def phrases(amounts: Amounts) -> str:
     return ", ".join(phrase(name, amount) for name, amount in amounts.items() if amount and name != "pods")
-
-
-def some_of(names: Sequence[str], most: int = 3) -> str:
-    rest = len(names) - most
-    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from harness.scheduling.amounts import amounts_of, phrases, some_of, total
+from harness.scheduling.amounts import amounts_of, phrases, total
 from harness.scheduling.simulation import PredictedRun, Prediction
+from harness.text import some_of, table_lines
 from harness.units import counted, format_duration
 
 _BAR_WIDTH = 20
@@ -46,9 +47,7 @@ def _schedule(prediction: Prediction) -> list[str]:
         )
         for run in prediction.runs
     ]
-    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
+    return table_lines(zip(*rows, strict=True))
 
 
 def _bar(run: PredictedRun, makespan: float) -> str:

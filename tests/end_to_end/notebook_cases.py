@@ -169,6 +169,7 @@ CASES = {
     "other-python-kernel": Case(
         ["1"], warning='"my-env" is not installed', metadata=kernelspec("my-env", "python")
     ),
+    "half-a-kernelspec": Case(["1"], metadata={"kernelspec": {"language": "python"}}),
     "other-language": Case(["1"], "skipped", "not installed.*python3", metadata=kernelspec("ir", "R")),
     "kernel-not-installed": Case(["1"], "skipped", '"nonesuch".*python3', entry={"kernel": "nonesuch"}),
     "named-kernel": Case(["1"], entry={"kernel": "python3"}),

@@ -7,5 +7,5 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize("seed", [1, 2, 4, 5])
 def test_no_fault_breaks_a_promise(seed):
-    _, violations = one_run(seed, plane=None)
-    assert violations == []
+    struck, violations = one_run(seed, plane=None)
+    assert violations == [], struck

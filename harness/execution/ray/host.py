@@ -13,7 +13,7 @@ from harness.execution import peer
 from harness.execution.job import Site
 from harness.execution.ray.messages import RaySettings
 from harness.execution.standalone import process_tree
-from harness.text import one_line
+from harness.text import first_line
 
 if TYPE_CHECKING:
     from harness.execution.ray.service import Service
@@ -38,7 +38,7 @@ class Host:
         except HarnessError as error:
             self._failure = str(error)
         except Exception as error:
-            self._failure = f"Ray could not be started: {one_line(str(error) or repr(error), 600)}"
+            self._failure = f"Ray could not be started: {first_line(str(error) or repr(error), 600)}"
         self._started.set()
 
     def take_orders(self) -> None:
@@ -70,7 +70,7 @@ class Host:
         except (OSError, HarnessError) as error:
             answer = peer.RAISED, error
         except Exception as error:
-            answer = peer.LOST, f"Ray failed: {one_line(str(error) or repr(error))}"
+            answer = peer.LOST, f"Ray failed: {first_line(str(error) or repr(error))}"
         del self._orders[number]
         self._send((number, *answer))
 

@@ -36,8 +36,8 @@ def connect(address: str) -> str | None:
         ray.init(address=address, log_to_driver=False)
     except Exception as error:
         raise InfrastructureError(
-            f"--ray-address {address}: {one_line(' '.join(str(error).split()), 600)} "
-            f"The cluster needs this Python and Ray {ray.__version__}; see docs/many-machines.md."
+            f"--ray-address {address}: {one_line(str(error), 600)} "
+            f"The cluster needs this Python and Ray {ray.__version__}."
         ) from None
     return None if address.startswith("ray://") else str(ray.get_runtime_context().get_node_id())
 
