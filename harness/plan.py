@@ -95,6 +95,7 @@ class Plan:
     cluster: ClusterSpec = ClusterSpec()
     may_be_empty: bool = False  # --changed-since, --last-failed or --shard left nothing: not a mistake
     warnings: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()  # of the whole registry, since kernels inherit every variable
 
     @property
     def state_folder(self) -> Path:

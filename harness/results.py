@@ -91,7 +91,7 @@ class Results:
         applies = {
             "skip": any(notebook.unrunnable for notebook in self.notebooks),
             "flaky": self.counts[Status.FLAKY] > 0,
-            "warning": any(notebook.warnings for notebook in self.notebooks),
+            "warning": bool(self.warnings) or any(notebook.warnings for notebook in self.notebooks),
         }
         return [word for word in self.start.fail_on if applies.get(word)]
 

@@ -45,6 +45,8 @@ def _escaped(value: str) -> set[str]:
         re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", unicode_json),  # Go, and so kubectl
         repr(value)[1:-1],
         repr(value + '"')[1:-2],  # inside a longer text, where repr escapes apostrophes
+        ascii(value)[1:-1],
+        ascii(value + '"')[1:-2],
         repr(_bytes(value))[2:-1],
         repr(_bytes(value) + b'"')[2:-2],
         value.encode("unicode_escape").decode().replace('"', '\\"'),  # papermill's injected cell

@@ -81,6 +81,7 @@ class Execution:
             await self._end_kernel(outcome)
         finally:
             self._housekeeping.cancel()
+            self._recording.client.detach()
             if self._kernel:
                 self._kernel.close_channels()
         self._record(outcome)
@@ -138,7 +139,7 @@ class Execution:
         for index, cell in runnable:
             reply = await self._run_cell(index, cell)
             expects_error = "raises-exception" in cell.metadata.get("tags", ())
-            if verdict.exit_status_asked(reply) == "0" and not (expects_error and reply.get("ename")):
+            if verdict.is_clean_exit(cell, reply) and not (expects_error and reply.get("ename")):
                 if index != runnable[-1][0]:
                     self._warn(f"{verdict.cell_name(cell)} exited with status 0, so later cells did not run")
                 return
@@ -231,12 +232,10 @@ class Execution:
                 interrupted = verdict.failure_at(self._cell, self._masker, errors[-1])
                 outcome.failure.traceback, outcome.failure.line = interrupted.traceback, interrupted.line
         if step.done() and self._cell is not None and not kernel.process.ended.done():
-            reader = asyncio.create_task(self._recording.client.read_late_output())
             kernel.client.shutdown()
             await self._wait_unless_stopped(
                 [kernel.process.ended], exit_patience, PATIENCE[Status.CANCELLED][1]
             )
-            reader.cancel()
             if (
                 not kernel.process.ended.done()
                 and outcome.status is Status.PASSED

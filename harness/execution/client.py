@@ -1,13 +1,14 @@
 """nbclient, with bounded output, and with late output kept as Jupyter keeps it."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 from jupyter_client.asynchronous.client import AsyncKernelClient
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionComplete
-from nbformat import NotebookNode, ValidationError
+from nbformat import NotebookNode
 
 from harness.execution.outputs import CellOutputs, NotebookAllowance
 from harness.execution.standalone.kernel_setup import COMMAND_FAILED
@@ -28,6 +29,8 @@ class Client(NotebookClient):
         self._cell_of_request: dict[str, int] = {}
         self._unsettled: set[int] = set()
         self._reply: Message = {}
+        self._reader: asyncio.Task[None] | None = None
+        self._until_idle: dict[str, asyncio.Future[None]] = {}
         self.on_cell_executed = lambda execute_reply, **_: self._reply.update(execute_reply["content"])
         self.clear_before_next_output = False
         self.messages_read = 0
@@ -35,7 +38,13 @@ class Client(NotebookClient):
         self.failed_commands: list[tuple[str, int]] = []  # of the current cell
 
     def attach(self, kernel: AsyncKernelClient) -> None:
+        """One reader for the kernel's life: a kernel whose output is not read cannot even reply."""
         self.kc = kernel
+        self._reader = asyncio.create_task(self._read_output(kernel))
+
+    def detach(self) -> None:
+        if self._reader:
+            self._reader.cancel()
 
     async def run_cell(self, index: int) -> Message:
         """Return the content of the kernel's reply."""
@@ -48,10 +57,6 @@ class Client(NotebookClient):
             self.cell_outputs[index].finish()
         return self._reply
 
-    async def read_late_output(self) -> None:
-        """Until cancelled: what threads and subprocesses write after the last cell."""
-        await self._async_poll_output_msg("", NotebookNode(), -1)
-
     def settle(self, final: bool) -> None:
         for index in self._unsettled:
             outputs = self.cell_outputs[index]
@@ -62,26 +67,39 @@ class Client(NotebookClient):
     async def _async_poll_kernel_alive(self) -> None:
         """The kernel's keeper tells of its death at once, so nothing need be polled."""
 
-    async def _async_poll_output_msg(self, parent_msg_id: str, cell: NotebookNode, cell_index: int) -> None:
-        assert self.kc is not None
-        if parent_msg_id:
-            self._cell_of_request[parent_msg_id] = cell_index
+    def _async_poll_output_msg(self, parent_msg_id: str, cell: NotebookNode, cell_index: int) -> Any:
+        self._cell_of_request[parent_msg_id] = cell_index
+        idle = self._until_idle[parent_msg_id] = asyncio.get_running_loop().create_future()
+        return idle
+
+    async def _read_output(self, kernel: AsyncKernelClient) -> None:
         while True:
-            message = await self.kc.iopub_channel.get_msg(timeout=None)
-            self.messages_read += 1
-            request = message["parent_header"].get("msg_id")
-            if message["msg_type"] == COMMAND_FAILED:
-                self.failed_commands.append((message["content"]["command"], message["content"]["status"]))
-            elif request in self._cell_of_request:
-                index = self._cell_of_request[request]
-                try:
-                    self.process_message(message, self.nb.cells[index], index)
-                except CellExecutionComplete:
-                    if request == parent_msg_id:
-                        return
-                except (ValidationError, LookupError, TypeError, AttributeError):
-                    self.cell_outputs[index].write("stderr", "[nbharness: a malformed output is left out]\n")
+            with contextlib.suppress(ValueError, TypeError):  # not a message of the protocol
+                self._take(await kernel.iopub_channel.get_msg(timeout=None))
             await asyncio.sleep(0)  # else a cell that never stops printing would starve the timeout
+
+    def _take(self, message: Message) -> None:
+        self.messages_read += 1
+        request = message["parent_header"].get("msg_id")
+        if message["msg_type"] == COMMAND_FAILED:
+            self.failed_commands.append((message["content"]["command"], message["content"]["status"]))
+        elif (index := self._cell_of_request.get(request)) is not None:
+            try:
+                self.process_message(message, self.nb.cells[index], index)
+            except CellExecutionComplete:
+                if (idle := self._until_idle.pop(request, None)) and not idle.done():
+                    idle.set_result(None)
+            except Exception:  # a notebook can publish anything
+                self.cell_outputs[index].write("stderr", "[nbharness: a malformed output is left out]\n")
+
+    def handle_comm_msg(self, outs: list[NotebookNode], msg: Message, cell_index: int) -> None:
+        """A widget's state is saved with the notebook, so it counts towards the notebook's limit."""
+        if msg["msg_type"] == "comm_open":
+            self._allowance.left -= len(str(msg["content"])) + sum(map(len, msg["buffers"]))
+            if self._allowance.left < 0:
+                self.store_widget_state, self.comm_open_handlers = False, {}
+                self.cell_outputs[cell_index].was_cut = True
+        super().handle_comm_msg(outs, msg, cell_index)
 
     def output(
         self, outs: list[NotebookNode], msg: Message, display_id: str | None, cell_index: int

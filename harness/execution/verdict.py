@@ -16,6 +16,7 @@ from harness.masking import Masker
 from harness.text import first_line, strip_ansi
 
 LONGEST_TRACEBACK = 32 * KIB
+_QUOTED_WORDS = r"""(['"])[^'"]*\binstall\b[^'"]*\1"""  # as in: grep "pip install"
 ADVICE = {
     "StdinNotImplementedError": "nobody can answer input() in CI. Use a parameter instead",
 }
@@ -48,26 +49,24 @@ def _head_and_tail(text: str) -> str:
     return f"{text[:half]}\n[nbharness: {len(text) - 2 * half} characters are left out]\n{text[-half:]}"
 
 
-def exit_status_asked(reply: Mapping[str, Any]) -> str | None:
-    """The argument of the cell's sys.exit(), exit() or quit(), with "0" for any form of success."""
-    if reply.get("ename") == "SystemExit":
-        return "0" if reply.get("evalue") in ("", "0", "None", "False") else str(reply.get("evalue"))
-    for payload in reply.get("payload") or ():
-        # IPython's exit() takes its argument for keep_kernel, so that exit(1) would carry on.
-        if payload.get("source") == "ask_exit" and payload.get("keepkernel") is not True:
-            return str(payload.get("keepkernel") or 0)
-    return None
+def _error_of(cell: NotebookNode, reply: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """An error that is shown counts, also where a magic has swallowed it, as under papermill."""
+    # The reply to a failed __repr__ names the error "NoneType", and that to an aborted cell names none.
+    if reply.get("ename") not in (None, "NoneType"):
+        return reply
+    shown = next((output for output in cell.outputs if output.output_type == "error"), None)
+    return shown or (None if reply.get("status") == "ok" else reply)
+
+
+def is_clean_exit(cell: NotebookNode, reply: Mapping[str, Any]) -> bool:
+    if error := _error_of(cell, reply):
+        return error.get("ename") == "SystemExit" and error.get("evalue") in ("", "0", "None", "False")
+    payloads = reply.get("payload") or ()
+    return any(payload.get("source") == "ask_exit" and not payload.get("keepkernel") for payload in payloads)
 
 
 def check_reply(cell: NotebookNode, reply: Mapping[str, Any], masker: Masker) -> None:
-    """An error that is shown fails the cell, also where a magic has swallowed it, as under papermill."""
-    shown = next((output for output in cell.outputs if output.output_type == "error"), None)
-    # The reply to a failed __repr__ names the error "NoneType", and that to an aborted cell names none.
-    is_telling = reply.get("ename") not in (None, "NoneType")
-    error = None if reply.get("status") == "ok" else reply
-    error = error if is_telling else shown or error
-    if error is None and (status := exit_status_asked(reply)):
-        error = {"ename": "SystemExit", "evalue": status}
+    error = _error_of(cell, reply)
     if error is None:
         return
     failure = failure_at(cell, masker, error)
@@ -78,7 +77,7 @@ def check_reply(cell: NotebookNode, reply: Mapping[str, Any], masker: Masker) ->
 
 def check_installs(cell: NotebookNode, failed: Sequence[tuple[str, int]], masker: Masker) -> None:
     for command, status in failed:
-        if installs_packages([f"!{command}"]):
+        if installs_packages([re.sub(_QUOTED_WORDS, "", command)]):
             printed = "".join(output.text for output in cell.outputs if output.output_type == "stream")
             lines = [line for line in strip_ansi(printed).splitlines() if line.strip()]
             errors = [line for line in lines if line.lower().startswith("error")]

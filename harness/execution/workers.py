@@ -25,6 +25,7 @@ class Place:
     call: Callable[..., Call]  # as Peer.call, on that machine's agent
     lost: Stop  # set when Ray no longer holds the place for us
     holding: Call | None = None
+    is_remote: bool = False
 
     def raise_if_lost(self) -> None:
         if self.holding and self.lost.is_set():
@@ -87,7 +88,9 @@ class Workers:
                 return ray.call("relay", placement.remote_node, function, arguments, **callbacks)
 
             call = call_there if placement.remote_node else self.call_here
-            yield Place(placement.machine, placement.gpu_ids, call, lost, holding)
+            yield Place(
+                placement.machine, placement.gpu_ids, call, lost, holding, bool(placement.remote_node)
+            )
         finally:
             holding.stop()
 

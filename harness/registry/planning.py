@@ -55,6 +55,7 @@ def make_plan(catalogue: Catalogue, options: Options) -> Plan:
         notebooks=tuple(notebooks[run] for run in runs),
         may_be_empty=bool(chosen) and not runs,
         warnings=tuple(warnings),
+        secrets=tuple(sorted({name for notebook in notebooks.values() for name in notebook.secrets})),
     )
 
 

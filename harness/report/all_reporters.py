@@ -16,6 +16,7 @@ from harness.report.reporter import Reporter
 from harness.report.results_json import RESULTS_FILE, write_results
 from harness.report.shield import Shield
 from harness.report.summary import SUMMARY_FILE, write_summary
+from harness.report.spool import Spool, is_pipe
 from harness.report.terminal import TerminalReporter
 from harness.results import Results, advance
 
@@ -39,8 +40,9 @@ class Reporters:
             from harness.report.html.index import IndexReporter
 
             self._files[INDEX_FILE] = IndexReporter(output)
+        self._spool = Spool(sys.stdout) if terminal and is_pipe(sys.stdout) else None
         if terminal:
-            console = Console(sys.stdout)
+            console = Console(self._spool or sys.stdout)
             self._screens["the terminal output"] = TerminalReporter(
                 console, output, verbose=verbose, quiet=quiet
             )
@@ -74,6 +76,9 @@ class Reporters:
         for name, reporter in (self._files | self._screens).items():
             with self._shield.around(name, writes_report=name in self._files):
                 reporter.close()
+        if self._spool:
+            end = self.results.end if hasattr(self, "results") else None
+            self._spool.finish(1 if not end or end.signal or end.timed_out else None)
 
     def _record(self, event: Event) -> None:
         if not isinstance(event, PassingEvent):

@@ -120,6 +120,11 @@ class AttemptRun(threading.Thread):
             except WorkerLost:
                 place.raise_if_lost()
                 raise
+        if place.is_remote and self._attempt.status is Status.SKIPPED:  # another node might have run it
+            self._attempt.status, self._attempt.reason = (
+                Status.ERROR,
+                f"on {place.machine}, {self._attempt.reason}",
+            )
         return then_collect
 
     def _post_progress(self, event: Event) -> None:

@@ -26,6 +26,7 @@ TICK_SECONDS = 0.25
 # GitHub kills a cancelled step after about 10 s. Counted from the signal:
 WORKERS_ABANDONED = 4.5
 EVERYTHING_ENDED = 6.0
+RUN_TIMEOUT_GRACE = 30.0  # for teardown
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,8 @@ class Dispatcher:
             self._cancel(f"the run passed its --run-timeout of {format_duration(limit)}")
         if self._reporters.failure:
             self._fail(self._reporters.failure)
-        if self.interrupted_at and now - self.interrupted_at > WORKERS_ABANDONED:
+        is_overdue = limit and self._running and now - self._began > limit + RUN_TIMEOUT_GRACE
+        if is_overdue or (self.interrupted_at and now - self.interrupted_at > WORKERS_ABANDONED):
             self._around.workers.abandon()
         self._tell_scheduler(messages.TimePassed())
         if (left := self._scheduler.seconds_left(now)) is not None:

@@ -149,7 +149,7 @@ class Run:
             self._machine,
             find_gpus=wants_gpus and options.gpus is None,
             folders=tuple({*map(os.path.dirname, paths), *(notebook.cwd for notebook in runnable)}),
-            secret_variables=tuple({name for notebook in self._plan.notebooks for name in notebook.secrets}),
+            secret_variables=self._plan.secrets,
             masked_values=self._masker.values,
         )
         workers.use_ray(

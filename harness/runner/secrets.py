@@ -11,8 +11,7 @@ from harness.plan import FromEnv, Notebook, Plan
 
 
 def masker_for(plan: Plan) -> Masker:
-    variables = {variable for notebook in plan.notebooks for variable in notebook.secrets}
-    values = {os.environ.get(variable) for variable in variables}
+    values = {os.environ.get(variable) for variable in plan.secrets}
     values |= {notebook.env.get(variable) for notebook in plan.notebooks for variable in notebook.secrets}
     return Masker(filter(None, values))
 

@@ -56,6 +56,18 @@ NOT_LATER = {"lacks": ("later cell",)}
 SLOW = {"timeout": "8s"}  # room for a kernel to start on a busy machine
 NAN = "from IPython.display import display; display({'application/json': {'x': float('nan')}}, raw=True)"
 
+# nbclient answers each line, and the kernel's status for each answer is output too.
+OUTPUT_WIDGET = """
+    import comm
+    state = {"_model_module": "@jupyter-widgets/output", "_model_name": "OutputModel", "outputs": []}
+    widget = comm.create_comm(target_name="jupyter.widget", data={"state": state})
+    widget.send({"state": {"msg_id": get_ipython().kernel.get_parent()["header"]["msg_id"]}})
+    for i in range(1500):
+        print(i, flush=True)
+        display(clear=True)
+    widget.send({"state": {"msg_id": ""}})
+"""
+
 CASES = {
     "error": failed([markdown("# Title"), "x = 1\n1 / 0", LATER], "^cell 2: ZeroDivisionError", **NOT_LATER),
     "syntax-error": failed(["def"], "cell 1: SyntaxError"),
@@ -86,6 +98,9 @@ CASES = {
     "exit-message": failed(["raise SystemExit('no data')"], "SystemExit: no data"),
     "builtin-exit": Case(["exit()", "1 / 0"], warning="later cells did not run"),
     "builtin-exit-1": failed(["exit(1)", LATER], "SystemExit: 1", **NOT_LATER),
+    "builtin-exit-true": failed(["exit(2 > 1)\nexit(0)"], "SystemExit: True"),
+    "exit-0-captured": Case(["%%capture\nimport sys; sys.exit(0)", "1 / 0"], warning="later cells"),
+    "mentions-an-install": Case(['!grep -c "pip install" /dev/null'], warning="exit status 1"),
     "shell-false": Case(["x = 1", "!false\n!true"], warning="cell 2: `false` ended with exit status 1"),
     "shell-sees-locals": Case(["def f(word):\n    !echo {word}{word}\nf('ha')"], shows=("haha",)),
     "raises-exception": Case([code("1 / 0", "raises-exception"), LATER], shows=("later cell",)),
@@ -150,6 +165,12 @@ CASES = {
         ["import multiprocessing as m\nwith m.Pool(2) as pool: print(pool.map(abs, [-1, -2]))"],
         shows=("[1, 2]",),
     ),
+    "shared-memory": Case(
+        [
+            "from multiprocessing.shared_memory import SharedMemory as S\ns = S(create=True, size=8); s.unlink()"
+        ]
+    ),
+    "output-widget": Case([OUTPUT_WIDGET, LATER], shows=("later cell",), entry={"timeout": "3m"}),
     "bom-and-crlf": Case(
         ["x = 1\r\nprint(x + 1)"],
         shows=("2",),

@@ -143,3 +143,23 @@ def test_modules_of_the_project_do_not_shadow_the_harness(project):
         (project / name).write_text("raise SystemExit('shadowed')")
     command = [str(Path(sys.executable).with_name("nbharness")), "run", "-j", "2"]
     assert subprocess.run(command, env=plain_environment(), capture_output=True).returncode == 0
+
+
+def test_secret_of_a_notebook_that_was_not_selected_is_masked(project):
+    write_notebook(project / "other.ipynb", "import os; print('it is', ascii(os.environ['TOKEN']))")
+    write_registry(project, "notebooks: [{path: even.ipynb, secrets: [TOKEN]}, other.ipynb]")
+    ended = nbharness(project, "run", "other", "-v", env={"TOKEN": "h\u00e9 'said' \"open sesame\""})
+    assert ("it is" in ended.stdout, "sesame" in ended.stdout) == (True, False)
+
+
+@pytest.mark.parametrize("is_blocking", [True, False])
+def test_reader_that_stalls_does_not_hold_up_the_run(project, is_blocking):
+    write_notebook(project / "other.ipynb", *["import time; print('x' * 50_000); time.sleep(0.15)"] * 4)
+    reading, writing = os.pipe()
+    os.set_blocking(writing, is_blocking)
+    run = subprocess.Popen([*NBHARNESS, "run", "other", "-v"], stdout=writing, env=plain_environment())
+    os.close(writing)
+    with open(reading) as pipe:
+        wait_until((project / "reports/results.json").exists)
+        assert "Passed" in pipe.read()
+    assert run.wait(60) == 0

@@ -16,12 +16,13 @@ from tests.support import nbharness, stored_results, write_registry
 pytestmark = pytest.mark.slow
 
 LEAVES_THINGS_OPEN = """
-    import atexit, os, subprocess
+    import atexit, os, pickle, subprocess
     sleeper = subprocess.Popen(["sleep", "999"], start_new_session=True)
     open("sleeper.pid", "w").write(str(sleeper.pid))
     os.system("(sleep 999 & echo $! > orphan.pid)")
     unflushed = open("unflushed.txt", "w"); unflushed.write("flushed at exit")
-    atexit.register(lambda: open("atexit.txt", "w").close())
+    class Defined: pass
+    atexit.register(lambda: open("atexit.txt", "wb").write(pickle.dumps(Defined())))
 """
 READS_ITS_OWN = "import helper; print(open('data.txt').read(), helper.NAME)"
 MORE_CASES = {
@@ -108,7 +109,7 @@ def test_what_a_notebook_started_ends_with_it(suite):
 
 def test_kernel_shuts_down_in_order(suite):
     assert (suite.folder / "leaves-things-open/unflushed.txt").read_text() == "flushed at exit"
-    assert (suite.folder / "leaves-things-open/atexit.txt").exists()
+    assert b"Defined" in (suite.folder / "leaves-things-open/atexit.txt").read_bytes()
 
 
 def test_each_retry_keeps_its_own_notebook(suite):

@@ -11,7 +11,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("warm-kernels")]
 LOOKS_AROUND = """
     import gc, json, locale, os, random, signal, sys, warnings
     modules = sorted({name.partition(".")[0] for name in sys.modules})
-    import matplotlib, matplotlib.pyplot as plt, numpy, pandas, psutil
+    import matplotlib, matplotlib.pyplot as plt, multiprocessing, numpy, own_generator, pandas, psutil
     plt.plot([1, 2])
     own = ("NBHARNESS_", "PWD")
     seen = {
@@ -28,6 +28,8 @@ LOOKS_AROUND = """
         "locale": locale.setlocale(locale.LC_ALL),
         "collects": gc.isenabled(),
         "names": sorted(name for name in globals() if not name.startswith("_")),
+        "seeded": own_generator.seeded.random(),
+        "spawns_from": multiprocessing.process.ORIGINAL_DIR,
         "history": len(In),
         "backend": matplotlib.get_backend(),
         "line_width": matplotlib.rcParams["lines.linewidth"],
@@ -37,14 +39,14 @@ LOOKS_AROUND = """
     }
     sys.left_here = True
     own = {
-        "random": [random.random(), numpy.random.rand()],
+        "random": [random.random(), numpy.random.rand(), own_generator.free.random()],
         "modules": modules,
         "forked": "serve" in psutil.Process().cmdline(),
     }
     with open(os.environ["NBHARNESS_OUTPUT_DIR"] + "/seen.json", "w") as file:
         json.dump({"seen": seen, **own}, file)
 """
-PRELOAD = ["numpy.random", "pandas", "matplotlib.pyplot"]
+PRELOAD = ["numpy.random", "pandas", "matplotlib.pyplot", "multiprocessing", "own_generator"]
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +55,10 @@ def runs(tmp_path_factory):
     write_notebook(folder / "look.ipynb", LOOKS_AROUND)
     write_notebook(folder / "styled/look.ipynb", LOOKS_AROUND)
     (folder / "styled/matplotlibrc").write_text("lines.linewidth: 7")
+    (folder / "lib").mkdir()
+    (folder / "lib/own_generator.py").write_text(
+        "from random import Random\nfree, seeded = Random(), Random(1)"
+    )
     entries = {
         "plain": {},
         "plain-again": {},
@@ -66,7 +72,7 @@ def runs(tmp_path_factory):
     write_registry(folder, {"notebooks": notebooks})
 
     def run(output, *arguments):
-        ended = nbharness(folder, "run", "-o", output, *arguments)
+        ended = nbharness(folder, "run", "-o", output, *arguments, env={"PYTHONPATH": str(folder / "lib")})
         assert ended.returncode == 0, ended.stdout
         return {
             name: result

@@ -31,7 +31,7 @@ MEETS = """
 """
 WRITES = """
     import os, pathlib, signal
-    assert pathlib.Path("data.txt").read_text() == "beside the notebook"
+    assert pathlib.Path("data.txt").read_text() == "beside the notebook" and os.path.isdir("empty")
     assert not signal.pthread_sigmask(signal.SIG_BLOCK, []) and "OMP_NUM_THREADS" not in os.environ
     print(os.environ["NODE"], os.environ["TOKEN"], "gpu=" + os.environ["CUDA_VISIBLE_DEVICES"])
     print(sorted(os.listdir("..")), os.environ["RAY_ADDRESS"])
@@ -93,6 +93,7 @@ def outcome(project, run):
 def files_travel(project):
     write_notebook(project / "sub/writes.ipynb", WRITES)
     write_notebook(project / "reads.ipynb", READS)
+    (project / "sub/empty").mkdir()
     (project / "sub/data.txt").write_text("beside the notebook")
     (project / "holds-the-secret.txt").write_text(SECRET)
     writes = {"name": "writes", "path": "sub/writes.ipynb", "secrets": ["TOKEN"], "artifacts": ["*.txt"]}

@@ -47,7 +47,6 @@ class NodeAgent:
 
     def start(self, number: int, function: str, arguments: tuple[Any, ...]) -> None:
         job: Job = arguments[0]
-        (self._site.root / job.notebook.cwd).mkdir(parents=True, exist_ok=True)
         call = self._calls[number] = self._workers.call_here(
             function, *arguments, on_progress=lambda value: self._answers.put((number, peer.PROGRESS, value))
         )

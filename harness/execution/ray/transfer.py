@@ -16,7 +16,7 @@ NEVER_SENT = ("__pycache__", "node_modules")
 
 @dataclass(frozen=True)
 class Piece:
-    path: str
+    path: str  # that of a folder ends with a slash
     mode: int
     data: bytes
     is_first: bool
@@ -26,7 +26,9 @@ class Piece:
 def files_below(base: Path, folder: Path) -> Iterator[str]:
     for parent, _, names in os.walk(folder):
         yield from (
-            os.path.relpath(Path(parent, name), base) for name in names if not name.endswith(".partial")
+            os.path.relpath(Path(parent, name), base)
+            for name in names
+            if not (name.startswith(".") and name.endswith(".partial"))
         )
 
 
@@ -36,6 +38,7 @@ def project_files(base: Path, folders: Iterable[Path], secrets: Iterable[str]) -
     for folder in folders:
         for parent, subfolders, names in os.walk(folder):
             subfolders[:] = [name for name in subfolders if _is_sent(Path(parent, name))]
+            found[os.path.relpath(parent, base) + "/"] = 0
             for path in (Path(parent, name) for name in names if not name.startswith(".")):
                 if path.is_file() and os.access(path, os.R_OK):
                     found[os.path.relpath(path, base)] = path.stat().st_size
@@ -45,7 +48,7 @@ def project_files(base: Path, folders: Iterable[Path], secrets: Iterable[str]) -
             f"machines. The largest file is {max(found, key=found.__getitem__)}. Move data out of the project"
         )
     needles = [secret.encode(errors="surrogateescape") for secret in secrets if len(secret) >= 8]
-    return [path for path in found if not _holds_any(base / path, needles)]
+    return [path for path in found if path.endswith("/") or not _holds_any(base / path, needles)]
 
 
 def _is_sent(folder: Path) -> bool:
@@ -70,6 +73,9 @@ def in_batches(base: Path, paths: Iterable[str]) -> Iterator[list[Piece]]:
     batch: list[Piece] = []
     size = 0
     for path in paths:
+        if path.endswith("/"):
+            batch.append(Piece(path, 0, b"", is_first=True, is_last=True))
+            continue
         try:
             file = (base / path).open("rb")
         except FileNotFoundError:
@@ -94,6 +100,9 @@ def store(base: Path, batch: Iterable[Piece]) -> None:
         path = base / piece.path
         if not Path(os.path.normpath(path)).is_relative_to(base):
             raise InfrastructureError(f"another machine sent {piece.path}, which is outside {base}")
+        if piece.path.endswith("/"):
+            path.mkdir(parents=True, exist_ok=True)
+            continue
         partial = path.with_name(f".{path.name[:200]}.partial")
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb" if piece.is_first else "ab") as file:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import os
+import signal
 import sys
 from typing import Any
 
@@ -53,6 +55,31 @@ def exit_without_stalling(kernel: Any) -> None:
     kernel.do_shutdown = do_shutdown
 
 
+def signal_children_once(kernel: Any) -> None:
+    """ipykernel waits 14 s for a child that ignores SIGTERM, as multiprocessing's tracker does."""
+
+    async def terminate() -> None:
+        with contextlib.suppress(ChildProcessError):
+            os.waitid(
+                os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT
+            )  # spares most a scan of all processes
+            kernel._signal_children(signal.SIGTERM)
+
+    kernel._progressively_terminate_all_children = terminate
+
+
+def exit_as_python_does(shell: Any) -> None:
+    """IPython's exit() lets the cell go on, and takes the 1 of exit(1) for keep_kernel."""
+    ask_exit = type(shell.exiter).__call__
+
+    def call(self: Any, code: object = None, **keywords: Any) -> None:
+        if not keywords:
+            raise SystemExit(code)
+        ask_exit(self, **keywords)
+
+    type(shell.exiter).__call__ = call
+
+
 def report_failed_commands(kernel: Any) -> None:
     """IPython remembers the status of only the last `!command`."""
     shell_module: Any = sys.modules["ipykernel.zmqshell"]
@@ -70,8 +97,14 @@ def report_failed_commands(kernel: Any) -> None:
 
 if __name__ == "nbharness_setup":
     running = sys.modules["IPython"].get_ipython().kernel
-    wait_for_a_slow_reader(running)
-    report_failed_commands(running)
-    exit_without_stalling(running)
-    keep_no_copy_of_output(running.shell)
-    send_output_in_pieces(sys.modules["ipykernel.iostream"].OutStream)
+    for adjust, target in (
+        (wait_for_a_slow_reader, running),
+        (report_failed_commands, running),
+        (exit_as_python_does, running.shell),
+        (exit_without_stalling, running),
+        (signal_children_once, running),
+        (keep_no_copy_of_output, running.shell),
+        (send_output_in_pieces, sys.modules["ipykernel.iostream"].OutStream),
+    ):
+        with contextlib.suppress(AttributeError):  # another version may lack what one of them needs
+            adjust(target)

@@ -22,11 +22,13 @@ import gc
 import importlib
 import json
 import os
+import random
 import runpy
 import select
 import signal
 import socket
 import threading
+import types
 import warnings
 from typing import Any
 
@@ -49,6 +51,9 @@ KERNEL_MODULES = (
     "IPython.core.oinspect",
     "tornado.platform.asyncio",
 )
+
+
+unseeded: dict[int, random.Random] = {}  # the generators that preloaded modules made for themselves
 
 
 def receive_request(caller: socket.socket) -> tuple[dict[str, Any], int]:
@@ -99,6 +104,8 @@ def keep(caller: socket.socket, lifeline: int, request: dict[str, Any], output: 
             break
         os.read(woken, 4096)
         ending = reap_until(child)
+    if ending:  # multiprocessing's tracker, for one, has shared memory to remove
+        process_tree["ask_descendants_to_end"](0.5)
     with contextlib.suppress(OSError):
         os.killpg(child, signal.SIGKILL)
     process_tree["end_descendants"]()
@@ -135,11 +142,21 @@ def preload(modules: list[str]) -> str:
     """Return why kernels cannot be forked from this process, or nothing."""
     # ipykernel sets this before any cell runs, and matplotlib reads it at import.
     os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND") or "module://matplotlib_inline.backend_inline"
+    seed = random.Random.seed
+
+    def seed_and_note(self: random.Random, a: Any = None, version: int = 2) -> None:
+        unseeded.pop(id(self), None)
+        if a is None:
+            unseeded[id(self)] = self
+        seed(self, a, version)
+
+    random.Random.seed = seed_and_note  # type: ignore[method-assign]
     for module in modules:
         try:
             importlib.import_module(module)
         except BaseException as error:
             return f"importing {module} raised {type(error).__name__}: {error}"
+    random.Random.seed = seed  # type: ignore[method-assign]
     # Libraries that are safe to fork, such as OpenBLAS, stop their threads at the first fork.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -165,6 +182,10 @@ def is_shadowed(folder: str, preloaded: set[str]) -> bool:
 
 def forget_the_launcher() -> None:
     """Undo what a preloaded module decided before there was a kernel."""
+    for generator in unseeded.values():
+        generator.seed()
+    if "multiprocessing.process" in sys.modules:
+        vars(sys.modules["multiprocessing.process"])["ORIGINAL_DIR"] = os.getcwd()
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
     if "torch" in sys.modules:
@@ -219,7 +240,9 @@ def main() -> None:
     sys.argv[1:] = command[command.index("ipykernel_launcher") + 1 :]
     sys.orig_argv = command
     sys.path.insert(0, os.getcwd())  # as `python -m` does
-    runpy.run_module("ipykernel_launcher", run_name="__main__", alter_sys=True)
+    # run_module would put this file back as __main__, before the notebook's exit handlers run.
+    sys.modules["__main__"] = types.ModuleType("__main__")
+    runpy._run_module_as_main("ipykernel_launcher")  # type: ignore[attr-defined]
 
 
 if __name__ == "__main__":

@@ -67,6 +67,15 @@ def _reap() -> bool:
     return True
 
 
+def ask_descendants_to_end(seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for pid in descendants(os.getpid()) if _reap() else ():
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGTERM)
+    while _reap() and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
 def end_descendants(seconds: float = 5) -> None:
     """Bounded in time, since a process stuck in a driver, or another user's, cannot be killed."""
     deadline = time.monotonic() + seconds
