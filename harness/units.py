@@ -37,7 +37,7 @@ def parse_quantity(value: object) -> float:
     """Return the amount in 2, "500m" or "16Gi"; raise ValueError with advice otherwise."""
     match = _QUANTITY.fullmatch(str(value).strip())
     if not match:
-        raise ValueError(f'"{value}" is not a quantity. Write 2, 500m or 16Gi')
+        raise ValueError(f'"{value}" is not a quantity. Write 2 or 500m for CPUs, 16Gi or 16G for memory')
     number, exponent, suffix = match.groups()
     return float(Decimal(number + (exponent or "")) * _MULTIPLIERS.get(suffix, 1))
 

@@ -113,6 +113,7 @@ class Execution:
         choice = choose_kernel(self._notebook, document.metadata)
         self._warn(choice.warning)
         name_kernel(document, choice)
+        self._python = choice.python
         if not (site.root / self._notebook.cwd).is_dir():
             raise Outcome(Status.FAILED, f"its working folder {self._notebook.cwd} does not exist")
         if self._notebook.parameters:
@@ -145,7 +146,7 @@ class Execution:
                 return
             failed_commands = self._recording.client.failed_commands
             if not (expects_error or self._notebook.allow_errors):
-                verdict.check_reply(cell, reply, self._masker)
+                verdict.check_reply(cell, reply, self._masker, self._python)
                 verdict.check_installs(cell, failed_commands, self._masker)
             for command, status in failed_commands:
                 shown = first_line(self._masker.mask(command), 80)

@@ -65,13 +65,15 @@ def is_clean_exit(cell: NotebookNode, reply: Mapping[str, Any]) -> bool:
     return any(payload.get("source") == "ask_exit" and not payload.get("keepkernel") for payload in payloads)
 
 
-def check_reply(cell: NotebookNode, reply: Mapping[str, Any], masker: Masker) -> None:
+def check_reply(cell: NotebookNode, reply: Mapping[str, Any], masker: Masker, python: str | None) -> None:
     error = _error_of(cell, reply)
     if error is None:
         return
     failure = failure_at(cell, masker, error)
     name = failure.error_name or "the kernel reported an error"
     detail = ADVICE.get(name) or first_line(failure.error_value)
+    if name == "ModuleNotFoundError" and python:
+        detail += f" (in {python}: install it there, or use --python or requirements)"
     raise Outcome(Status.FAILED, f"{cell_name(cell)}: {name}{': ' + detail if detail else ''}", failure)
 
 

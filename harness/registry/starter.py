@@ -95,16 +95,20 @@ def _folder_tags(path: str) -> list[str]:
 
 
 def _parameters(code: NotebookCode) -> list[str]:
-    """A value is copied only if injecting it changes nothing, and never one that may be a secret."""
+    """As comments, since a copied value would hide later edits of the notebook. Never a secret's value."""
     lines = []
     for name in code.declared:
         if _SECRET_NAME.search(name):
-            lines.append(f"      # {name}: {{from_env: {name.upper()}}}")
+            lines.append(f"    #   {name}: {{from_env: {name.upper()}}}")
         elif name in code.literals and _survives_yaml(code.literals[name]) and name not in code.overwritten:
-            lines.append(f"      {_yaml(name)}: {_yaml(code.literals[name])}")
+            lines.append(f"    #   {_yaml(name)}: {_yaml(code.literals[name])}")
         elif name in code.literals or name not in code.imports:
-            lines.append(f"      # {name}:")
-    return ["    parameters:  # as the notebook declares them", *lines] if lines else []
+            lines.append(f"    #   {name}:")
+    return (
+        ["    # parameters:  # uncomment those that are to differ from the notebook's own", *lines]
+        if lines
+        else []
+    )
 
 
 def _survives_yaml(value: Any) -> bool:

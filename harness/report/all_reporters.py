@@ -15,8 +15,8 @@ from harness.report.log_writer import LogWriter
 from harness.report.reporter import Reporter
 from harness.report.results_json import RESULTS_FILE, write_results
 from harness.report.shield import Shield
-from harness.report.summary import SUMMARY_FILE, write_summary
 from harness.report.spool import Spool, is_pipe
+from harness.report.summary import SUMMARY_FILE, write_summary
 from harness.report.terminal import TerminalReporter
 from harness.results import Results, advance
 

@@ -1,5 +1,8 @@
 """The part of a failure that fits a terminal, a summary or an annotation. The page has the whole."""
 
+import itertools
+import re
+
 from harness.events import CellFailure
 from harness.report.wording import shortened
 from harness.text import strip_ansi
@@ -7,6 +10,7 @@ from harness.units import counted
 
 SOURCE_LINES = 12
 LINE_CHARACTERS = 1000
+_LIBRARY_FRAME = re.compile(r"File .*(-packages/|/lib/python3|\.pyx:|\.pxi:)")
 
 
 def head_and_tail(text: str, most: int) -> str:
@@ -18,11 +22,34 @@ def head_and_tail(text: str, most: int) -> str:
     return "\n".join(shortened(line.rstrip(), LINE_CHARACTERS) for line in lines)
 
 
+def library_runs(lines: list[str]) -> list[tuple[bool, slice]]:
+    """Parts the plain lines of a traceback into stretches that are libraries' frames, and that are not."""
+    marks, in_library = [], False
+    for line in lines:
+        in_library = in_library or bool(_LIBRARY_FRAME.match(line))
+        marks.append(in_library)
+        in_library = in_library and bool(line.strip())
+    runs, start = [], 0
+    for is_library, group in itertools.groupby(marks):
+        end = start + len(list(group))
+        runs.append((is_library and end < len(lines), slice(start, end)))  # the error itself comes last
+        start = end
+    return runs
+
+
+def _own_frames_first(traceback: str, most: int) -> str:
+    lines, kept = strip_ansi(traceback).lstrip("-").split("\n"), []
+    for is_library, run in library_runs(lines):
+        left_out = f"... {counted(len(lines[run]), 'line')} in libraries ...\n"
+        kept += [left_out] if is_library and len(lines) > most else lines[run]
+    return head_and_tail("\n".join(kept), most)
+
+
 def failure_excerpt(failure: CellFailure | None, most: int) -> str:
     """The cell around its failing line, unless the traceback quotes that already, and the traceback."""
     if failure is None:
         return ""
-    traceback = head_and_tail(strip_ansi(failure.traceback).lstrip("-"), most)
+    traceback = _own_frames_first(failure.traceback, most)
     if "Cell In[" in traceback:
         return traceback
     return f"{_numbered_source(failure)}\n\n{traceback}".strip("\n")

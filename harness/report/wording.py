@@ -63,10 +63,10 @@ def counts_line(runs: Sequence[Results]) -> str:
 
 
 def times_line(runs: Sequence[Results]) -> str:
-    """Return "in 1m02s, 3m10s less than in turn"."""
+    """Return "in 1m02s (3m10s saved)"."""
     saved = totals.time_saved(runs)
     line = f"in {format_duration(totals.duration(runs))}"
-    return f"{line}, {format_duration(saved)} less than in turn" if saved >= 1 else line
+    return f"{line} ({format_duration(saved)} saved)" if saved >= 1 else line
 
 
 def labelled_name(notebook: NotebookResult) -> str:

@@ -38,6 +38,7 @@ class Surroundings:
     masker: Masker
     output: Path
     keep_namespaces: bool
+    shares_ray: bool
     post: Callable[[object], None]  # to the dispatcher
 
 
@@ -71,7 +72,8 @@ class AttemptRun(threading.Thread):
         around.post(AttemptFinished(name, attempt))
 
     def _say_waiting(self) -> None:
-        self._around.post(NotebookWaiting(self._notebook.name, "room in the Ray cluster"))
+        reason = "room in the Ray cluster" if self._around.shares_ray else "Ray to reserve its place"
+        self._around.post(NotebookWaiting(self._notebook.name, reason))
 
     def _run_at(self, place: Place) -> None:
         self._attempt.node, self._attempt.gpu_ids = place.machine, place.gpu_ids

@@ -57,7 +57,9 @@ def _rerun_command(plan: Plan, options: Options, notebook: Notebook) -> str:
     if notebook.workload:
         flags["--kubeconfig"], flags["--context"] = options.kubeconfig, options.context
         flags["--kubernetes-version"] = options.kubernetes_version
-    words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    flags["--retries"] = options.retries
+    words = [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]
+    words += ["--cold-kernels"] * options.cold_kernels
     for name, value in options.parameter.items():
         if name in notebook.parameters:
             words += ["-p", name, _as_yaml(value)]

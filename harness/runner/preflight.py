@@ -14,7 +14,7 @@ def refusals_of(plan: Plan) -> list[NotebookRefused]:
         if notebook.skip is not None:
             refusals.append(NotebookRefused(notebook.name, Status.SKIPPED, notebook.skip))
         elif missing:
-            reason = f"it needs the secret {', '.join(missing)}, which is not set"
+            reason = f"it needs {' and '.join(missing)}, and the environment has no such secret"
             refusals.append(NotebookRefused(notebook.name, Status.SKIPPED, reason, unrunnable=True))
     return refusals
 

@@ -112,7 +112,15 @@ class Run:
         for warning in (*plan.warnings, *short_secret_warnings(plan)):
             reporters.publish(events.RunWarned(self._masker.mask(warning)))
         cluster = self._shared_cluster(scratch) if self._needs_cluster else None
-        around = Surroundings(workers, cluster, self._masker, self._output, options.keep_namespaces, post)
+        around = Surroundings(
+            workers,
+            cluster,
+            self._masker,
+            self._output,
+            options.keep_namespaces,
+            bool(options.ray_address),
+            post,
+        )
         scheduler = Scheduler(
             self._tasks, jobs=options.jobs, fail_fast=options.fail_fast, cap=plan.cluster.capacity
         )

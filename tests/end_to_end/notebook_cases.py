@@ -166,10 +166,12 @@ CASES = {
         shows=("[1, 2]",),
     ),
     "shared-memory": Case(
-        [
-            "from multiprocessing.shared_memory import SharedMemory as S\ns = S(create=True, size=8); s.unlink()"
-        ]
+        ["from multiprocessing.shared_memory import SharedMemory", "SharedMemory(None, True, 8).unlink()"]
     ),
+    "leaves-a-process": Case(
+        ["import multiprocessing as m, time; m.Process(target=time.sleep, args=[99]).start()"]
+    ),
+    "missing-module": failed(["import nonesuch"], r"No module named 'nonesuch' \(in .*python.*--python"),
     "output-widget": Case([OUTPUT_WIDGET, LATER], shows=("later cell",), entry={"timeout": "3m"}),
     "bom-and-crlf": Case(
         ["x = 1\r\nprint(x + 1)"],

@@ -1,6 +1,7 @@
 """list, check, init, schema and completion, through click."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -112,7 +113,10 @@ def test_init_writes_a_registry_that_changes_no_value_and_copies_no_secret(proje
     plan = project.plan()
     first = plan.notebooks[0]
     assert (first.path, first.tags) == ("examples/Deep Learning/#1: é.ipynb", ("deep-learning", "jax", "gpu"))
-    assert first.parameters == {"lr": 0.001, "flag": "true", "sizes": [1, "a, b"]}
+    assert first.parameters == {}
+    uncommented = re.sub(r"# (parameters:|  (lr|flag|sizes):)", r"\1", plan.registry.read_text())
+    plan.registry.write_text(uncommented)
+    assert project.plan().notebooks[0].parameters == {"lr": 0.001, "flag": "true", "sizes": [1, "a, b"]}
     assert [run.name for run in plan.notebooks if run.workload] == ["job", "shell"]
     assert plan.cluster.kind
     assert "abc123" not in plan.registry.read_text()

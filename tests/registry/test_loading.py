@@ -118,7 +118,7 @@ def test_every_mistake_is_reported_at_once_with_its_line(project):
         ("gpus: 1.5", "not whole"),
         ("memory: 16", "16Gi"),
         ("memory: 512m", "512Mi"),
-        ("memory: 16GB", "Write 2, 500m or 16Gi"),
+        ("memory: 16GB", "16Gi or 16G for memory"),
         ("cpus: '{{ n * 2 }}'", "name alone"),
         ("cpus: {{ n }}", 'quote it: "{{ name }}"'),
         ("workload: {gpus: 0.5}", "whole number"),

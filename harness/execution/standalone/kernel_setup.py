@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import os
-import signal
 import sys
 from typing import Any
 
@@ -55,15 +53,13 @@ def exit_without_stalling(kernel: Any) -> None:
     kernel.do_shutdown = do_shutdown
 
 
-def signal_children_once(kernel: Any) -> None:
-    """ipykernel waits 14 s for a child that ignores SIGTERM, as multiprocessing's tracker does."""
+def leave_children_to_the_keeper(kernel: Any) -> None:
+    """ipykernel ends them before the exit handlers run, and waits 14 s for one that ignores SIGTERM."""
 
     async def terminate() -> None:
-        with contextlib.suppress(ChildProcessError):
-            os.waitid(
-                os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT
-            )  # spares most a scan of all processes
-            kernel._signal_children(signal.SIGTERM)
+        if "multiprocessing" in sys.modules:  # Python would wait for these
+            for child in sys.modules["multiprocessing"].active_children():
+                child.terminate()
 
     kernel._progressively_terminate_all_children = terminate
 
@@ -102,7 +98,7 @@ if __name__ == "nbharness_setup":
         (report_failed_commands, running),
         (exit_as_python_does, running.shell),
         (exit_without_stalling, running),
-        (signal_children_once, running),
+        (leave_children_to_the_keeper, running),
         (keep_no_copy_of_output, running.shell),
         (send_output_in_pieces, sys.modules["ipykernel.iostream"].OutStream),
     ):

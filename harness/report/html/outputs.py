@@ -14,7 +14,7 @@ from harness import limits
 from harness.report.html.code import highlighted
 from harness.report.html.frames import write_frame
 from harness.report.html.images import LocalImages, bundled_image, data_url, joined
-from harness.report.html.text import folded
+from harness.report.html.text import folded, folded_traceback
 
 _PANDAS_STYLE = re.compile(r"<style scoped>[^<]*</style>")  # report.css has its like
 _NEEDS_FRAME = re.compile(r"<(?:script|style|svg|canvas|video|audio|input|button|select)\b", re.IGNORECASE)
@@ -62,7 +62,7 @@ class OutputRenderer:
             return "text stderr" if output["name"] == "stderr" else "text", folded(joined(output["text"]))
         if output["output_type"] == "error":
             traceback = "\n".join(output["traceback"]) or f"{output['ename']}: {output['evalue']}"
-            return "text raised", folded(traceback)
+            return "text raised", folded_traceback(traceback)
         bundle = output["data"]
         html, image = joined(bundle.get("text/html", "")), bundled_image(bundle)
         if html and not (image and _NEEDS_NETWORK.search(html)):

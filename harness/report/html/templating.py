@@ -12,7 +12,7 @@ from urllib.parse import quote
 import jinja2
 from jinja2.bccache import Bucket
 
-from harness.report.html.text import coloured, folded
+from harness.report.html.text import coloured, folded, folded_traceback
 from harness.report.wording import shortened
 from harness.text import strip_ansi
 from harness.units import counted, format_bytes, format_duration
@@ -58,6 +58,7 @@ def _environment() -> jinja2.Environment:
         counted=counted,
         duration=_short_duration,
         folded=folded,
+        folded_traceback=folded_traceback,
         json=lambda value, indent=None: json.dumps(value, ensure_ascii=False, indent=indent, default=str),
         plain=strip_ansi,
         shortened=shortened,

@@ -7,6 +7,7 @@ from html import escape
 
 from markupsafe import Markup
 
+from harness.report.excerpts import library_runs
 from harness.text import strip_ansi
 
 _FOLD_ABOVE = 40  # lines
@@ -30,14 +31,28 @@ def coloured(text: str) -> Markup:
 
 
 def folded(text: str) -> Markup:
-    lines = _lines(text)
+    return _middle_folded(_lines(text))
+
+
+def folded_traceback(text: str) -> Markup:
+    """A long one shows the notebook's own frames, and folds those of libraries."""
+    lines, plain = _lines(text), strip_ansi(text).rstrip("\n").split("\n")
+    if len(lines) <= _FOLD_ABOVE or len(lines) != len(plain):
+        return _middle_folded(lines)
+    return Markup("").join(
+        Markup(_fold(lines[run], "lines in libraries")) if is_library else _middle_folded(lines[run])
+        for is_library, run in library_runs(plain)
+    )
+
+
+def _fold(lines: list[str], what: str) -> str:
+    return f'<details class="fold"><summary>{len(lines):,} {what}</summary>{_pre(lines)}</details>'
+
+
+def _middle_folded(lines: list[str]) -> Markup:
     if len(lines) <= _FOLD_ABOVE:
         return Markup(_pre(lines))
-    middle = lines[_HEAD:-_TAIL]
-    return Markup(
-        f'{_pre(lines[:_HEAD])}<details class="fold"><summary>{len(middle):,} more lines</summary>'
-        f"{_pre(middle)}</details>{_pre(lines[-_TAIL:])}"
-    )
+    return Markup(_pre(lines[:_HEAD]) + _fold(lines[_HEAD:-_TAIL], "more lines") + _pre(lines[-_TAIL:]))
 
 
 def _pre(lines: list[str]) -> str:
