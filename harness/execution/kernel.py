@@ -12,6 +12,7 @@ import zmq
 import zmq.asyncio
 from jupyter_client.asynchronous.client import AsyncKernelClient
 
+from harness.execution.channel import Channel
 from harness.execution.environment import write_private
 from harness.execution.job import Context, Job, Warmth
 from harness.execution.kept_process import Ending, KeptProcess, LauncherRefused
@@ -56,7 +57,9 @@ class Kernel:
         sockets = zmq.asyncio.Context()
         sockets.setsockopt(zmq.RECONNECT_IVL, 10)  # the kernel binds in a moment; the default waits 100 ms
         sockets.setsockopt(zmq.RCVHWM, 16 if self._choice.python else 100_000)  # see kernel_setup.py
-        self.client = AsyncKernelClient(context=sockets)
+        self.client = AsyncKernelClient(
+            context=sockets, shell_channel_class=Channel, iopub_channel_class=Channel
+        )
         self.client.load_connection_info(self._connection)  # type: ignore[arg-type]
         self.client.start_channels(stdin=False, hb=False)
 

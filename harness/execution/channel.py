@@ -1,0 +1,30 @@
+"""A kernel channel that does only what we need. Most of an attempt's CPU time goes into reading messages."""
+
+import json
+from queue import Empty
+from typing import Any
+
+from jupyter_client.channels import AsyncZMQSocketChannel
+from jupyter_client.session import DELIM
+
+
+class Channel(AsyncZMQSocketChannel):
+    """Dates stay text, and signatures go unchecked: the socket is in a folder that only we can enter."""
+
+    async def get_msg(self, timeout: float | None = None) -> dict[str, Any]:  # type: ignore[override]
+        if timeout is not None and not await self.socket.poll(int(timeout * 1000)):
+            raise Empty
+        frames = await self.socket.recv_multipart()
+        first = frames.index(DELIM) + 2
+        header, parent, metadata, content = (
+            json.loads(frame.decode("utf-8", "replace")) for frame in frames[first : first + 4]
+        )
+        return {
+            "header": header,
+            "msg_id": header.get("msg_id"),
+            "msg_type": header.get("msg_type"),
+            "parent_header": parent or {},
+            "metadata": metadata,
+            "content": content,
+            "buffers": frames[first + 4 :],
+        }
