@@ -42,7 +42,7 @@ class Connection:
         self._user = user
         self._configuration = Configuration()
         try:
-            load_kube_config_from_dict(  # type: ignore[no-untyped-call]
+            load_kube_config_from_dict(
                 kubeconfig.document(user),
                 client_configuration=self._configuration,
                 persist_config=False,
