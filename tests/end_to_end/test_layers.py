@@ -1,5 +1,6 @@
 """Package layers, through the real command. The only source of packages is a folder of tiny wheels."""
 
+import ast
 import json
 import sys
 from importlib import metadata
@@ -106,7 +107,7 @@ def test_two_notebooks_install_different_versions_at_once(run):
 
 def test_an_interpreter_with_only_ipykernel_works_and_never_changes(run):
     assert run.python != sys.executable
-    assert run.value("later") == repr((run.python, [None, None, None]))
+    assert ast.literal_eval(run.value("later")) == (run.python, [None, None, None])
     assert run.unchanged
 
 
