@@ -2,11 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
 import time
 from pathlib import Path
+
+import pytest
 
 REPOSITORY = Path(__file__).parent.parent
 NBHARNESS = [sys.executable, "-m", "harness"]
@@ -78,3 +81,15 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.05)
     return value
+
+
+def unshared(kinds, preparation, *command):
+    """The command in private namespaces of these kinds, after a line of shell. Skips where that is barred."""
+    unshare = ["unshare", *kinds, *(["--map-root-user"] if os.geteuid() else [])]
+    if not shutil.which("unshare") or subprocess.run([*unshare, "sh", "-c", preparation]).returncode:
+        pytest.skip(f"needs the right to: {' '.join(unshare)} {preparation}")
+    return [*unshare, "sh", "-c", f'{preparation} && exec "$@"', "sh", *map(str, command)]
+
+
+def in_private_network(*command):
+    return unshared(["--net"], "ip link set lo up", *command)

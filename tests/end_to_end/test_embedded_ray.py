@@ -6,7 +6,15 @@ import json
 import pytest
 
 from tests.processes import WatchedRun
-from tests.support import nbharness, stored_results, wait_until, write_notebook, write_registry
+from tests.support import (
+    in_private_network,
+    nbharness,
+    stored_results,
+    unshared,
+    wait_until,
+    write_notebook,
+    write_registry,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -108,3 +116,27 @@ def test_a_notebook_inherits_nothing_of_ray(tmp_path):
     write_notebook(tmp_path / "other.ipynb", "1")
     assert nbharness(tmp_path, "run", "env.ipynb", "other.ipynb", "-j", 2).returncode == 0
     assert [name for name in json.loads((tmp_path / "env.json").read_text()) if "RAY" in name] == []
+
+
+def test_small_shared_memory(tmp_path):
+    for name in "ab":
+        write_notebook(tmp_path / f"{name}.ipynb", "1")
+    prefix = unshared(["--mount"], "mount -t tmpfs -o size=1m none /dev/shm")
+    with WatchedRun(tmp_path, "a.ipynb", "b.ipynb", "-j", 2, prefix=prefix) as run:
+        assert run.driver.wait(120) == 0, run.output
+
+
+def test_a_notebook_gets_a_ray_of_its_own(tmp_path):
+    """In a private network, since a plain ray.init() probes outwards."""
+    write_notebook(
+        tmp_path / "own.ipynb",
+        "import ray; ray.init(num_cpus=7)",
+        "assert ray.cluster_resources()['CPU'] == 7",
+    )
+    write_notebook(tmp_path / "other.ipynb", "1")
+    env = {"HOME": str(tmp_path), "RAY_enable_worker_prestart": "0"}
+    with WatchedRun(
+        tmp_path, "own.ipynb", "other.ipynb", "-j", 2, env=env, prefix=in_private_network()
+    ) as run:
+        assert run.driver.wait(180) == 0, run.output
+        assert run.processes() == []

@@ -1,14 +1,11 @@
 """Signals, kills and a full disk: each notebook keeps one true status, and nothing is left behind."""
 
-import os
-import shutil
 import signal
-import subprocess
 
 import pytest
 
 from tests.processes import WatchedRun
-from tests.support import nbharness, stored_results, wait_until, write_notebook, write_registry
+from tests.support import nbharness, stored_results, unshared, wait_until, write_notebook, write_registry
 
 pytestmark = pytest.mark.slow
 
@@ -150,14 +147,11 @@ def test_fail_fast_cancels_the_rest(project):
 
 
 def test_full_disk_is_named_and_leaves_no_half_file(project):
-    unshare = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
-    if not shutil.which("unshare") or subprocess.run([*unshare, "true"]).returncode:
-        pytest.skip("a small disk needs a mount namespace")
     write_notebook(project / "quick.ipynb", "print('x' * 900_000)")
-    script = (
-        'mkdir small; mount -t tmpfs -o size=512k none small; "$@"; status=$?; cp -r small kept; exit $status'
-    )
-    with WatchedRun(project, "quick", "-o", "small", prefix=[*unshare, "sh", "-c", script, "sh"]) as run:
+    (project / "small").mkdir()
+    then_copy = ("sh", "-c", '"$@"; status=$?; cp -r small kept; exit $status', "sh")
+    prefix = unshared(["--mount"], f"mount -t tmpfs -o size=512k none {project}/small", *then_copy)
+    with WatchedRun(project, "quick", "-o", "small", prefix=prefix) as run:
         assert run.driver.wait(60) == 3
     assert "No space left on device" in run.output
     assert "Traceback" not in run.output

@@ -1,24 +1,15 @@
 """--ray-address, on two real Ray nodes that share no project folder."""
 
 import json
-import os
-import shutil
 import subprocess
 import sys
 
 import pytest
 
 from tests.end_to_end.two_nodes import SECRET
-from tests.support import REPOSITORY, nbharness, plain_environment, write_notebook
+from tests.support import REPOSITORY, in_private_network, nbharness, plain_environment, write_notebook
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("many-machines")]
-
-
-def in_private_network(*command):
-    unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.run([*unshare, "true"]).returncode:
-        pytest.skip("needs unshare and ip, and the right to make a network namespace")
-    return [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *map(str, command)]
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +65,17 @@ def test_notebook_of_a_lost_node_runs_elsewhere(seen):
     assert [(one["status"], one["lost"]) for one in moved["attempts"]] == [("error", True), ("passed", False)]
     assert moved["attempts"][0]["notebook"]
     assert seen["head_still_runs"]
+
+
+def test_waiting_notebooks_are_demand_that_an_autoscaler_can_see(seen):
+    assert seen["pending_while_held"] == 2
+
+
+def test_workloads_stay_with_an_api_server_on_loopback(seen):
+    if "loopback" not in seen:
+        pytest.skip("needs the control plane that `make test` installs")
+    assert seen["loopback"]["status"] == 0, seen["loopback"]["output"]
+    assert ["head" in result["logs"][0] for result in seen["loopback"]["results"].values()] == [True] * 3
 
 
 def test_unreachable_address_is_exit_3(seen):

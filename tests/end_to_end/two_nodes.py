@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.cluster.control_plane import control_plane, missing_programs
 from tests.processes import WatchedRun
 from tests.support import nbharness, stored_results, wait_until, write_notebook, write_registry
 
@@ -49,6 +50,7 @@ ray.init(address="{ADDRESS}", log_to_driver=False)
 ray.util.placement_group([{{"CPU": 1}}, {{"CPU": 1}}]).wait(60)
 print("held", flush=True)
 sys.stdin.read()
+print(sum(group["state"] == "PENDING" for group in ray.util.placement_group_table().values()))
 """
 
 
@@ -108,6 +110,18 @@ def files_travel(project):
         return outcome(project, run)
 
 
+def workloads_on_loopback(project):
+    """Each takes a whole node, so that Ray would spread them if it could."""
+    write_notebook(project / "where.ipynb", "import os, time; print(os.environ['NODE']); time.sleep(1)")
+    entry = {"path": "where.ipynb", "workload": True, "cpus": 1}
+    write_registry(project, {"notebooks": [entry | {"name": f"where-{n}"} for n in range(3)]})
+    with control_plane() as plane:
+        plane.add_node("node", {"cpu": "4", "memory": "8Gi"})
+        flags = ("--ray-address", ADDRESS, "--kubeconfig", plane.kubeconfig)
+        with WatchedRun(project, *flags, env={"NODE": "head"}) as run:
+            return outcome(project, run)
+
+
 def meeting(project, board, until):
     write_notebook(project / "meets.ipynb", MEETS)
     entry = {"path": "meets.ipynb", "parameters": {"board": str(board), "until": until}}
@@ -141,6 +155,8 @@ def main(folder):
             seen["joined"] = outcome(project, run)
 
         seen["travel"] = files_travel(project)
+        if not missing_programs():
+            seen["loopback"] = workloads_on_loopback(project)
 
         other = subprocess.Popen(
             [sys.executable, "-c", OTHER_USER], stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -149,7 +165,7 @@ def main(folder):
         with meeting(project, board, "lost") as run:
             wait_until(lambda: "room in the Ray cluster" in run.output, 120)
             seen["started_while_held"] = [path.name for path in board.glob("lost-*")]
-            other.communicate()
+            seen["pending_while_held"] = int(other.communicate()[0])
             wait_until(lambda: len(list(board.glob("lost-*"))) == 2, 120)
             wait_until(lambda: len(list(project.glob("reports/notebooks/*/attempt-1/log.txt"))) == 2)
             kill_node(second)
