@@ -38,7 +38,6 @@ def main():
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--repeat", type=int, default=3)
     parser.add_argument("--no-peers", action="store_true")
-    parser.add_argument("--no-serial", action="store_true", help="leave out papermill in turn on suites")
     arguments = parser.parse_args()
     prepare()
     for row in arguments.rows or ROWS:
@@ -46,12 +45,15 @@ def main():
         suite = variants[""]
         contenders = {f"nbharness{suffix}": (variant, OURS) for suffix, variant in variants.items()}
         for peer in [] if arguments.no_peers else peers:
-            if not (arguments.no_serial and peer == "papermill in turn" and suite.notebooks > 1):
-                contenders[peer] = (suite, PEERS[peer])
+            contenders[peer] = (suite, PEERS[peer])
         times = {name: [] for name in contenders}
-        for _ in range(arguments.repeat):  # in rounds, so that a drift in the machine's speed hits all
+        for done in range(arguments.repeat):  # in rounds, so that a drift in the machine's speed hits all
             for name, (variant, command) in contenders.items():
-                times[name].append(timed(variant, command.format(n=suite.at_once), 60 + 3 * suite.notebooks))
+                if done and name == "papermill in turn" and suite.notebooks > 1:
+                    continue  # minutes each time, and never the best peer
+                times[name].append(
+                    timed(variant, command.format(n=suite.at_once), 40 + 2.5 * suite.notebooks)
+                )
         if None in (
             seconds for name in contenders if name.startswith("nbharness") for seconds in times[name]
         ):

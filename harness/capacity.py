@@ -16,6 +16,9 @@ class Resources:
     memory: float = 0
     gpus: float = 0
 
+    def holds(self, other: "Resources") -> bool:
+        return self.cpus >= other.cpus and self.memory >= other.memory and self.gpus >= other.gpus
+
 
 @dataclass(frozen=True)
 class PodRequest:

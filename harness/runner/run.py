@@ -144,9 +144,8 @@ class Run:
         """Ray is not started where it would have nothing to decide."""
         options, runnable = self._options, self._runnable
         names = {notebook.name for notebook in runnable}
-        at_once = most_at_once(
-            [task for task in self._tasks if task.name in names], self._machine, options.jobs
-        )
+        tasks = [task for task in self._tasks if task.name in names]
+        at_once = most_at_once(tasks, self._machine, options.jobs)
         wants_gpus = any(notebook.gpus for notebook in runnable)
         if not runnable or (at_once <= 1 and not wants_gpus and not options.ray_address):
             self._inbox.put(Machines({os.uname().nodename: self._machine}))
@@ -156,6 +155,7 @@ class Run:
             options.ray_address,
             self._machine,
             find_gpus=wants_gpus and options.gpus is None,
+            needs=frozenset(task.kernel for task in tasks),
             folders=tuple({*map(os.path.dirname, paths), *(notebook.cwd for notebook in runnable)}),
             secret_variables=self._plan.secrets,
             masked_values=self._masker.values,

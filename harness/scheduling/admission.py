@@ -16,7 +16,7 @@ from harness.scheduling.amounts import (
     total,
 )
 from harness.scheduling.cluster_room import ClusterRoom, Pods
-from harness.scheduling.machines import Machines, fitted_kernel, holds, kernel_shortfall
+from harness.scheduling.machines import Machines, fitted_kernel, kernel_shortfall
 from harness.scheduling.messages import MachinesOffered, Task
 from harness.scheduling.placement import as_pods
 from harness.text import some_of
@@ -119,7 +119,7 @@ class Admission:
     def stranded(self) -> dict[AttemptKey, Resources]:
         """The attempts in Ray's queue that no machine could hold any more."""
         queued = self._in_ray_queue.items()
-        return {key: kernel for key, kernel in queued if not any(holds(size, kernel) for size in self.sizes)}
+        return {key: kernel for key, kernel in queued if not any(size.holds(kernel) for size in self.sizes)}
 
     def kernel_never_fits(self, task: Task) -> str | None:
         return None if fitted_kernel(task, self.sizes) else kernel_shortfall(task, self.sizes)

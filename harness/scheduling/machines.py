@@ -9,19 +9,15 @@ from harness.scheduling.amounts import amounts_of, exceeds, lacking, phrase, phr
 from harness.scheduling.messages import Task
 
 
-def holds(machine: Resources, kernel: Resources) -> bool:
-    return lacking(amounts_of(kernel), amounts_of(machine)) is None
-
-
 def fitted_kernel(task: Task, machines: Sequence[Resources]) -> Resources | None:
     """Return its kernel, with measured sizes shrunk as far as needed; None if no machine can hold it."""
     kernel = task.kernel
-    if any(holds(machine, kernel) for machine in machines):
+    if any(machine.holds(kernel) for machine in machines):
         return kernel
     shrunk = [
         Resources(min(kernel.cpus, machine.cpus), min(kernel.memory, machine.memory), kernel.gpus)
         for machine in machines
-        if holds(machine, _least_kernel(task))
+        if machine.holds(_least_kernel(task))
     ]
     return max(shrunk, key=lambda size: (size.memory, size.cpus), default=None)
 

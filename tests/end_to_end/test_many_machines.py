@@ -7,7 +7,15 @@ import sys
 import pytest
 
 from tests.end_to_end.two_nodes import SECRET
-from tests.support import REPOSITORY, in_private_network, nbharness, plain_environment, write_notebook
+from tests.support import (
+    REPOSITORY,
+    in_private_network,
+    nbharness,
+    plain_environment,
+    stored_results,
+    write_notebook,
+    write_registry,
+)
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("many-machines")]
 
@@ -81,6 +89,19 @@ def test_workloads_stay_with_an_api_server_on_loopback(seen):
 def test_unreachable_address_is_exit_3(seen):
     status, output = seen["unreachable"]
     assert (status, "Connection refused" in output, "Traceback" in output) == (3, True, False)
+
+
+def test_autoscaler_adds_a_node_for_what_fits_none_yet(tmp_path):
+    write_notebook(tmp_path / "a.ipynb", "1")
+    write_registry(
+        tmp_path, {"notebooks": [{"name": f"cpus-{n}", "path": "a.ipynb", "cpus": n} for n in (3, 9)]}
+    )
+    program = "tests.end_to_end.autoscaling_cluster"
+    command = in_private_network("timeout", 300, sys.executable, "-m", program, tmp_path)
+    ended = subprocess.run(command, cwd=REPOSITORY, env=plain_environment(), capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    statuses = {name: result["status"] for name, result in stored_results(tmp_path / "reports").items()}
+    assert statuses == {"cpus-3": "passed", "cpus-9": "skipped"}, ended.stdout
 
 
 def test_malformed_address_is_named(tmp_path):

@@ -3,6 +3,7 @@
 The second node cannot see the project's folder. What was observed is printed as JSON.
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -14,11 +15,12 @@ from pathlib import Path
 
 import psutil
 
+from harness.execution.standalone.process_tree import adopt_orphans, end_descendants
 from tests.cluster.control_plane import control_plane, missing_programs
 from tests.processes import WatchedRun
 from tests.support import nbharness, stored_results, wait_until, write_notebook, write_registry
 
-ADDRESS = "127.0.0.1:6399"
+ADDRESS = "127.0.0.1:6379"
 SECRET = "s3cr3t-for-the-other-node"
 RAY_START = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--object-store-memory=80000000"]
 
@@ -129,10 +131,9 @@ def meeting(project, board, until):
     return WatchedRun(project, "--ray-address", ADDRESS, env={"NODE": "head"})
 
 
-def main(folder):
-    project, board, seen = folder / "project", folder / "board", {}
-    project.mkdir()
-    board.mkdir()
+@contextlib.contextmanager
+def private_cluster():
+    """Yields the folder of Ray's files, and ends every node afterwards."""
     temp = Path(tempfile.mkdtemp(prefix="r", dir="/tmp"))
     os.environ |= {
         "RAY_USAGE_STATS_ENABLED": "0",
@@ -144,8 +145,20 @@ def main(folder):
         "PYTHONUNBUFFERED": "1",
     }
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    adopt_orphans()
     try:
-        head = start_node("head", "--head", "--port=6399", "--include-dashboard=false", "--memory=4000000000")
+        yield temp
+    finally:
+        end_descendants()
+        shutil.rmtree(temp, ignore_errors=True)
+
+
+def main(folder):
+    project, board, seen = folder / "project", folder / "board", {}
+    project.mkdir()
+    board.mkdir()
+    with private_cluster() as temp:
+        head = start_node("head", "--head", "--port=6379", "--include-dashboard=false", "--memory=4000000000")
         with meeting(project, board, "joined") as run:
             wait_until(lambda: list(board.glob("joined-*@head")), 120)
             flags = (f"--address={ADDRESS}", "--num-gpus=1", "--memory=1000000000")
@@ -178,10 +191,6 @@ def main(folder):
         seen["logs_with_secret"] = [path.name for path in logs if SECRET.encode() in path.read_bytes()]
         unreachable = nbharness(project, "run", "--ray-address", "127.0.0.1:6398")
         seen["unreachable"] = [unreachable.returncode, unreachable.stdout + unreachable.stderr]
-    finally:
-        for process in psutil.Process().children():
-            kill_node(process)
-        shutil.rmtree(temp, ignore_errors=True)
     print(json.dumps(seen))
 
 

@@ -38,8 +38,9 @@ class Group:
         return self.node
 
 
-def _bundle(need: Resources) -> dict[str, float]:
-    return {"CPU": max(need.cpus, SMALLEST_SHARE), **({"memory": int(need.memory)} if need.memory else {})}
+def bundle_of(need: Resources) -> dict[str, float]:
+    bundle = {"CPU": max(need.cpus, SMALLEST_SHARE), "memory": int(need.memory), "GPU": need.gpus}
+    return {resource: amount for resource, amount in bundle.items() if amount}
 
 
 class Groups:
@@ -104,10 +105,10 @@ class Groups:
         if earlier := self._take(need, node, placed=False):
             return earlier
         selector: Any = [{"ray.io/node-id": node}] if node else None
-        handle = placement_group([_bundle(need)], bundle_label_selector=selector)
+        handle = placement_group([bundle_of(need)], bundle_label_selector=selector)
         return Group(need, node, handle, handle.ready())
 
 
 def _has_room(need: Resources) -> bool:
     free = ray.available_resources()
-    return all(free.get(resource, 0) + 1e-6 >= amount for resource, amount in _bundle(need).items())
+    return all(free.get(resource, 0) + 1e-6 >= amount for resource, amount in bundle_of(need).items())

@@ -12,6 +12,7 @@ class RaySettings:
     address: str | None  # None for an embedded Ray
     machine: Resources  # what an embedded Ray offers
     find_gpus: bool = False
+    needs: frozenset[Resources] = frozenset()  # of the kernels
     folders: tuple[str, ...] = ()  # what other machines need, relative to the registry
     secret_variables: tuple[str, ...] = ()
     masked_values: tuple[str, ...] = field(default=(), repr=False)

@@ -15,7 +15,6 @@ from urllib.parse import urlsplit
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from harness.capacity import Resources
 from harness.errors import InfrastructureError
 from harness.execution import peer
 from harness.execution.job import Job, Site
@@ -56,19 +55,6 @@ def _check_reachable(address: str) -> None:
         raise InfrastructureError(
             f"--ray-address {address}: {cause}. Give the head's HOST:PORT or ray://HOST:PORT, or auto."
         ) from None
-
-
-def autoscaler_shapes() -> tuple[Resources, ...]:
-    """Ray has no public way to ask; without an answer, only the present nodes count."""
-    try:
-        groups = ray._private.state.state.get_cluster_config().node_group_configs
-    except Exception:
-        return ()
-    return tuple(
-        Resources(group.resources["CPU"], group.resources["memory"] or 2**60, group.resources["GPU"])
-        for group in groups
-        if group.max_count
-    )
 
 
 class RemoteNode:

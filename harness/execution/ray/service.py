@@ -12,9 +12,10 @@ from harness.capacity import Resources
 from harness.errors import InfrastructureError
 from harness.execution.job import Site
 from harness.execution.peer import Stop, WorkerLost
+from harness.execution.ray.autoscaler import obtainable
 from harness.execution.ray.embedded import start_embedded
 from harness.execution.ray.messages import Machines, Placement, RaySettings
-from harness.execution.ray.remote import RemoteNode, autoscaler_shapes, connect
+from harness.execution.ray.remote import RemoteNode, connect
 from harness.execution.ray.reservations import Reservation, Reservations
 
 Report = Callable[[object], None]
@@ -37,8 +38,11 @@ class Service:
         self._dead: set[str] = set()
 
     def watch_machines(self, report: Report, stop: Stop, kill: Stop) -> None:
-        possible = autoscaler_shapes() if self._settings.address else ()
         present = self._survey()
+        too_large = [
+            need for need in self._settings.needs if not any(one.holds(need) for one in present.values())
+        ]
+        possible = obtainable(too_large) if self._settings.address else ()
         report(Machines(present, possible))
         while not stop.wait(WATCH_SECONDS):
             if self._settings.address and (now := self._survey()) != present:
