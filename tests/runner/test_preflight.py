@@ -1,0 +1,39 @@
+import shlex
+from pathlib import Path
+
+import pytest
+
+from harness.errors import UsageError
+from harness.masking import Masker
+from harness.options import Options
+from harness.plan import FromEnv, Notebook, Plan, Workload
+from harness.registry.yaml_reader import parse_value
+from harness.runner.opening import opening_event
+from harness.runner.preflight import check_cluster, refusals_of, runnable_notebooks
+
+
+def plan_of(*notebooks):
+    return Plan(Path("/"), Path("/notebooks.yaml"), notebooks)
+
+
+def test_a_workload_that_will_not_run_needs_no_cluster(monkeypatch):
+    plan = plan_of(
+        Notebook("first", "a.ipynb", secrets=("TOKEN",)),
+        Notebook("second", "a.ipynb", depends_on=("first",)),
+        Notebook("job", "a.ipynb", depends_on=("second",), workload=Workload()),
+    )
+    monkeypatch.setenv("TOKEN", "")
+    assert [(refusal.name, refusal.unrunnable) for refusal in refusals_of(plan)] == [("first", True)]
+    assert not check_cluster(plan, runnable_notebooks(plan, refusals_of(plan)))
+    monkeypatch.setenv("TOKEN", "a value")
+    with pytest.raises(UsageError, match="job has a workload"):
+        check_cluster(plan, runnable_notebooks(plan, refusals_of(plan)))
+
+
+@pytest.mark.parametrize("value", ["plain", "1", "it's $(here)", 1e-3, None, [1, "a"], FromEnv("TOKEN")])
+def test_rerun_command_gives_a_parameter_its_value_again(value):
+    plan = plan_of(Notebook("m[k=a b]", "a.ipynb", parameters={"x": value}))
+    start = opening_event(plan, Options(parameter={"x": value}, retries=0), "run", Masker())
+    *command, typed = shlex.split(start.notebooks[0].rerun)
+    assert command == ["nbharness", "run", "m[k=a b]", "--retries", "0", "-p", "x"]
+    assert repr(parse_value(typed)) == repr(value)
