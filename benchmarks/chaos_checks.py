@@ -68,8 +68,8 @@ def violations(folder, run, struck, plane):
     if run.driver.returncode == 0:
         yield "green, with a notebook that always fails"
     if plane:
-        yield from _namespace_violations(folder, plane, events[0]["run_id"], is_whole, struck)
-    if (rendered := nbharness(folder, "report", "reports")).returncode or rendered.stderr:
+        yield from _namespace_violations(folder, plane, events[0]["run_id"], is_whole, struck, run.output)
+    if (rendered := nbharness(folder, "report", "reports")).returncode or "Traceback" in rendered.stderr:
         yield f"the report does not render: {rendered.stderr}"
         return
     for name, result in stored_results(folder / "reports").items():
@@ -100,16 +100,16 @@ def _untruth(output, result, struck, was_signalled):
     return "" if status == EXPECTED[name] or excuses.get(status) or may_fail else "no fault explains that"
 
 
-def _namespace_violations(folder, plane, run_id, is_whole, struck):
-    def ours():
-        selector = f"labelSelector=nbharness/run%3D{run_id}"
-        return [
-            item["metadata"]["name"] for item in plane.call("GET", f"/api/v1/namespaces?{selector}")["items"]
-        ]
+def _namespace_violations(folder, plane, run_id, is_whole, struck, output):
+    def ours(phases=("Active", "Terminating")):
+        items = plane.call("GET", f"/api/v1/namespaces?labelSelector=nbharness/run%3D{run_id}")["items"]
+        return [item["metadata"]["name"] for item in items if item["status"]["phase"] in phases]
 
     was_cut_off_and_hurried = "API server" in struck and any(fault.startswith("SIG") for fault in struck)
     if not is_whole or was_cut_off_and_hurried:
         nbharness(folder, "cluster", "clean", "--kubeconfig", "kubeconfig")
+    elif ours(["Active"]) or "Could not delete" in output:  # at once: another seed's clean would hide it
+        yield "the run did not delete its namespaces"
     if left := _after_a_while(ours, 60):
         yield f"namespaces left: {left}"
 

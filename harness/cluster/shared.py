@@ -255,7 +255,7 @@ class SharedCluster:
                 namespaces.mark_ended(api, name)
             while not is_over():
                 is_cleaned_up = all(lease.cleaned_up.is_set() for lease in leases)
-                listed = namespaces.ours(api, self._run_id, patience=3, seconds=10)
+                listed = namespaces.ours(api, self._run_id, patience=namespaces.DELETION_SECONDS, seconds=10)
                 lingering[:] = filter(is_leaving, listed)
                 if is_cleaned_up and not lingering:
                     return

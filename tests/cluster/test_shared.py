@@ -162,6 +162,15 @@ def test_a_short_outage_is_survived_but_turns_a_failure_into_an_error(plane, sta
     assert not run.told(ClusterUnavailable)
 
 
+def test_a_short_outage_at_the_end_of_a_run_leaves_no_namespace(plane, start_run, relay):
+    run = start_run(relay.kubeconfig)
+    lease = run.open()
+    relay.cut()
+    threading.Timer(4, relay.restore).start()
+    run.cluster.close(None)
+    assert (plane.call("GET", f"/api/v1/namespaces/{lease.namespace}"), run.warnings) == (None, [])
+
+
 def test_a_cluster_lost_for_good_ends_every_wait(plane, start_run, relay, monkeypatch):
     monkeypatch.setattr(shared, "PULSE_SECONDS", 0.2)
     monkeypatch.setattr(shared, "LOST_AFTER_SECONDS", 1)
