@@ -117,6 +117,16 @@ def test_lost_worker_earns_one_more_attempt(project, victim):
     assert (project / "a-1.torn").exists()
 
 
+def test_what_a_killed_keeper_leaves_ends_at_once(project):
+    with WatchedRun(project, "b", "-j", 1) as run:
+        wait_until((project / "b-1.started").exists)
+        [sleeper] = run.processes("sleep 999")
+        sleeper.parent().parent().kill()
+        wait_until(lambda: not sleeper.is_running())
+        (project / "go").touch()
+        assert run.driver.wait(60) == 0
+
+
 def test_worker_lost_twice_is_an_error(project):
     with WatchedRun(project, "-j", 2) as run:
         for attempt in (1, 2):

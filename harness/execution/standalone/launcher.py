@@ -198,6 +198,30 @@ def forget_the_launcher() -> None:
             registered["display.max_columns"] = registered["display.max_columns"]._replace(defval=20)
 
 
+def fork_for_each_caller(listener: socket.socket) -> socket.socket:
+    """Returns only in a fork, which becomes that caller's keeper. What a killed keeper leaves is ended."""
+    keepers: set[int] = set()
+
+    def bury(*_: object) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                keepers.discard(ended[0])
+                if ended[1]:
+                    process_tree["kill_descendants"](keepers)
+
+    process_tree["adopt_orphans"]()
+    signal.signal(signal.SIGCHLD, bury)
+    while True:
+        caller = listener.accept()[0]
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+        keeper = os.fork()
+        keepers.add(keeper)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+        if not keeper:
+            return caller
+        caller.close()
+
+
 def serve(listener: socket.socket, lifeline: int, modules: list[str]) -> list[str]:
     """Returns only in a new kernel's process, with its arguments."""
     process_tree["die_with_parent"]()
@@ -213,12 +237,7 @@ def serve(listener: socket.socket, lifeline: int, modules: list[str]) -> list[st
     set_at_import = {key: value for key, value in os.environ.items() if environment.get(key) != value}
     gc.freeze()  # the collector would write to every shared page
     gc.enable()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    while True:
-        caller = listener.accept()[0]
-        if not os.fork():
-            break
-        caller.close()
+    caller = fork_for_each_caller(listener)
     listener.close()
     request, output = receive_request(caller)
     if problem or (preloaded and is_shadowed(request["cwd"], preloaded)):

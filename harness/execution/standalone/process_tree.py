@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Container
 
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
@@ -49,11 +50,13 @@ def _children_by_parent() -> dict[int, list[int]]:
     return children
 
 
-def descendants(pid: int) -> list[int]:
+def descendants(pid: int, sparing: Container[int] = ()) -> list[int]:
+    """Without the spared processes and all below them."""
     table = None if os.path.exists("/proc/thread-self/children") else _children_by_parent()
     found = [pid]
     for parent in found:
-        found.extend(_listed_children(parent) if table is None else table.get(parent, []))
+        children = _listed_children(parent) if table is None else table.get(parent, [])
+        found.extend(child for child in children if child not in sparing)
     return found[1:]
 
 
@@ -76,11 +79,15 @@ def ask_descendants_to_end(seconds: float) -> None:
         time.sleep(0.005)
 
 
+def kill_descendants(sparing: Container[int] = ()) -> None:
+    for pid in descendants(os.getpid(), sparing):
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+
+
 def end_descendants(seconds: float = 5) -> None:
     """Bounded in time, since a process stuck in a driver, or another user's, cannot be killed."""
     deadline = time.monotonic() + seconds
     while _reap() and time.monotonic() < deadline:
-        for pid in descendants(os.getpid()):
-            with contextlib.suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
+        kill_descendants()
         time.sleep(0.002)
