@@ -4,12 +4,18 @@ import json
 from queue import Empty
 from typing import Any
 
+import zmq
 from jupyter_client.channels import AsyncZMQSocketChannel
 from jupyter_client.session import DELIM
 
 
 class Channel(AsyncZMQSocketChannel):
     """Dates stay text, and signatures go unchecked: the socket is in a folder that only we can enter."""
+
+    def send(self, msg: dict[str, Any]) -> None:
+        """A send can swallow the wake-up for a reply that just came. Reading the events restores it."""
+        super().send(msg)
+        self.socket.get(zmq.EVENTS)
 
     async def get_msg(self, timeout: float | None = None) -> dict[str, Any]:  # type: ignore[override]
         if timeout is not None and not await self.socket.poll(int(timeout * 1000)):

@@ -65,7 +65,6 @@ OUTPUT_WIDGET = """
     for i in range(1500):
         print(i, flush=True)
         display(clear=True)
-    widget.send({"state": {"msg_id": ""}})
 """
 
 CASES = {
@@ -173,6 +172,7 @@ CASES = {
     ),
     "missing-module": failed(["import nonesuch"], r"No module named 'nonesuch' \(in .*python.*--python"),
     "output-widget": Case([OUTPUT_WIDGET, LATER], shows=("later cell",), entry={"timeout": "3m"}),
+    "reply-races-a-widget": Case([OUTPUT_WIDGET.replace("1500", "2")] * 60, entry={"cell_timeout": 60}),
     "bom-and-crlf": Case(
         ["x = 1\r\nprint(x + 1)"],
         shows=("2",),
