@@ -63,7 +63,7 @@ class Launchers:
                 descriptors = (listener.fileno(), site.scratch.lifeline)
                 try:
                     process = subprocess.Popen(
-                        [python, LAUNCHER, "serve", *map(str, descriptors), *warmth.preload],
+                        [python, LAUNCHER, "serve", *map(str, (*descriptors, os.getpid())), *warmth.preload],
                         env=interpreter_environment(site, python),
                         pass_fds=descriptors,
                     )

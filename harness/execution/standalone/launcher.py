@@ -1,7 +1,7 @@
 """Starts kernels and commands, each below a keeper that ends the whole tree when its caller hangs up.
 
-    launcher.py keep SOCKET LIFELINE               keeps one program, started cold
-    launcher.py serve SOCKET LIFELINE [MODULE...]  imports ipykernel and the modules, and forks per caller
+    launcher.py keep SOCKET LIFELINE                     keeps one program, started cold
+    launcher.py serve SOCKET LIFELINE AGENT [MODULE...]  imports ipykernel and the modules, then forks
 
 The caller sends one byte with the descriptor for output, then a line of JSON. Lines of JSON come
 back: {"pid"} or {"refused"}, and then {"status", "cpu_seconds", "peak_memory"}.
@@ -222,9 +222,11 @@ def fork_for_each_caller(listener: socket.socket) -> socket.socket:
         caller.close()
 
 
-def serve(listener: socket.socket, lifeline: int, modules: list[str]) -> list[str]:
+def serve(listener: socket.socket, lifeline: int, agent: int, modules: list[str]) -> list[str]:
     """Returns only in a new kernel's process, with its arguments."""
     process_tree["die_with_parent"]()
+    if os.getppid() != agent:  # it died before that could take effect
+        os._exit(0)
     gc.disable()
     environment = dict(os.environ)
     importlib.import_module("ipykernel")
@@ -251,11 +253,11 @@ def serve(listener: socket.socket, lifeline: int, modules: list[str]) -> list[st
 
 
 def main() -> None:
-    mode, descriptor, lifeline, *modules = sys.argv[1:]
+    mode, descriptor, lifeline, *rest = sys.argv[1:]
     connection = socket.socket(fileno=int(descriptor))
     if mode == "keep":
         start_cold(connection, int(lifeline))
-    command = serve(connection, int(lifeline), modules)
+    command = serve(connection, int(lifeline), int(rest[0]), rest[1:])
     sys.argv[1:] = command[command.index("ipykernel_launcher") + 1 :]
     sys.orig_argv = command
     sys.path.insert(0, os.getcwd())  # as `python -m` does
