@@ -226,7 +226,8 @@ class Execution:
         cell_patience, exit_patience = PATIENCE.get(outcome.status, (0.2, EXIT_PATIENCE))
         self._sample()
         if self._cell is not None and not step.done():
-            kernel.interrupt()
+            # Between cells a kernel ignores interrupts.
+            self._recording.client.cell_began.add_done_callback(lambda _: kernel.interrupt())
             waits = [step] if kernel.process.ended.done() else [step, kernel.process.ended]
             await self._wait_unless_stopped(waits, cell_patience, PATIENCE[Status.CANCELLED][0])
             if outcome.failure and (errors := [o for o in self._cell.outputs if o.output_type == "error"]):

@@ -21,6 +21,8 @@ OUTPUT_TYPES = ("stream", "display_data", "execute_result", "error")
 class Client(NotebookClient):
     """Runs one cell at a time on a kernel that the caller starts, times and ends."""
 
+    cell_began: "asyncio.Future[None]"  # done once the kernel has taken up the current cell
+
     def __init__(self, document: NotebookNode, masker: Masker, echo: Callable[[str], None]) -> None:
         # Output waits for us (kernel_setup.py), so however late a cell's last message is, it comes.
         super().__init__(document, record_timing=False, iopub_timeout=10**6, allow_errors=True)
@@ -50,6 +52,7 @@ class Client(NotebookClient):
         """Return the content of the kernel's reply."""
         cell = self.nb.cells[index]
         self._reply, self.failed_commands = {}, []
+        self.cell_began = asyncio.get_running_loop().create_future()
         self.cell_outputs[index] = CellOutputs(cell, self._allowance, self._masker, self._echo)
         try:
             await self.async_execute_cell(cell, index, execution_count=self.code_cells_executed + 1)
@@ -84,6 +87,8 @@ class Client(NotebookClient):
         if message["msg_type"] == COMMAND_FAILED:
             self.failed_commands.append((message["content"]["command"], message["content"]["status"]))
         elif (index := self._cell_of_request.get(request)) is not None:
+            if message["msg_type"] == "execute_input" and not self.cell_began.done():
+                self.cell_began.set_result(None)
             try:
                 self.process_message(message, self.nb.cells[index], index)
             except CellExecutionComplete:
