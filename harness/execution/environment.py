@@ -18,6 +18,7 @@ class Workspace:
         self.inputs = self.folder / "inputs"
         self.layer = self.folder / "layer"
         self.kubeconfig = self.folder / "kubeconfig"
+        self.temporary = self.folder / "tmp"
         self.variables = self.folder / "variables.json"  # what the kernel and its layer added
 
 
@@ -69,6 +70,8 @@ def attempt_environment(site: Site, job: Job, python: str | None, extra: Mapping
     workspace = Workspace(site, job)
     return {
         **interpreter_environment(site, python),
+        # The Kubernetes client copies the kubeconfig's keys there, and a killed kernel would leave them.
+        **({"TMPDIR": str(workspace.temporary)} if job.kubeconfig else {}),
         **notebook_variables(job),
         **extra,  # a layer's variables build on the notebook's
         **({"KUBECONFIG": str(workspace.kubeconfig)} if job.kubeconfig else {}),

@@ -20,6 +20,7 @@ def prepare_workspace(site: Site, job: Job) -> None:
     for folder in (workspace.output, workspace.inputs):
         folder.mkdir(parents=True, exist_ok=True)
     if job.kubeconfig:
+        workspace.temporary.mkdir(exist_ok=True)
         write_private(workspace.kubeconfig, job.kubeconfig)
 
 

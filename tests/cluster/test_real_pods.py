@@ -274,6 +274,7 @@ def test_a_run_ended_by_a_signal_leaves_no_namespace(api, kubeconfig, tmp_path, 
     item = pod("node-0", container(DEAF), terminationGracePeriodSeconds=600)
     cells = (
         "await_phase('Running')",
+        "import tempfile; tempfile.mkstemp()  # as the client does for keys, but with no exit handler",
         "import os; open('n', 'w').write(namespace); os.rename('n', 'namespace')",
     )
     write_registry(tmp_path, {"notebooks": [submitting(tmp_path, "deaf", item, *cells, "time.sleep(600)")]})

@@ -130,6 +130,15 @@ CASES = {
         shows=("so far", "KeyboardInterrupt"),
         entry={"cell_timeout": 3},
     ),
+    "out-of-time-before-the-cell-begins": Case(
+        [
+            "import asyncio, time; asyncio.get_running_loop().call_soon(time.sleep, 4)",
+            f"time.sleep(3); {LATER}",
+        ],
+        "timeout",
+        entry={"cell_timeout": 3},
+        **NOT_LATER,
+    ),
     "thread-outlives-it": Case(
         ["import threading, time; threading.Thread(target=time.sleep, args=(999,), daemon=False).start()"],
         warning="had not exited",
@@ -220,6 +229,11 @@ CASES = {
         ["import sys, time; print(sys.flags.optimize, time.tzname[0])"],
         shows=("1 XYZ",),
         entry={"env": {"PYTHONOPTIMIZE": "1", "TZ": "XYZ-3"}},
+    ),
+    "own-temporary-folder": Case(
+        ["import tempfile; print(tempfile.gettempdir())"],
+        shows=("/var/tmp",),
+        entry={"env": {"TMPDIR": "/var/tmp"}},
     ),
     "flaky": Case(
         ["import os; assert os.environ['NBHARNESS_ATTEMPT'] == '2'"], "flaky", entry={"retries": 2}

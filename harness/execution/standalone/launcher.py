@@ -27,6 +27,7 @@ import runpy
 import select
 import signal
 import socket
+import tempfile
 import threading
 import types
 import warnings
@@ -181,7 +182,8 @@ def is_shadowed(folder: str, preloaded: set[str]) -> bool:
 
 
 def forget_the_launcher() -> None:
-    """Undo what a preloaded module decided before there was a kernel."""
+    """Undo what imported modules decided before there was a kernel."""
+    tempfile.tempdir = None
     for generator in unseeded.values():
         generator.seed()
     if "multiprocessing.process" in sys.modules:
