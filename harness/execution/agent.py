@@ -72,6 +72,7 @@ class Agent:
             os.kill(self._forks[number].pid, signal.SIGKILL)
 
     def _fork(self, number: int, function: str, arguments: tuple[Any, ...]) -> None:
+        agent_pid = os.getpid()
         try:
             ours, theirs = (Connection(end.detach()) for end in socket.socketpair())
             pid = os.fork()
@@ -80,6 +81,7 @@ class Agent:
                 self._driver.send((number, peer.LOST, f"no process could be started: {error.strerror}"))
             return
         if not pid:
+            process_tree.die_with_parent(agent_pid)
             for connection in (self._driver, ours, *(fork.connection for fork in self._forks.values())):
                 connection.close()
             self._answer(theirs, number, function, arguments)
@@ -89,7 +91,6 @@ class Agent:
 
     def _answer(self, agent: Connection, number: int, function: str, arguments: tuple[Any, ...]) -> NoReturn:
         try:
-            process_tree.die_with_parent()
             process_tree.adopt_orphans()
             os.setsid()
             context = Context(

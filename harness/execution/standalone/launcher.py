@@ -79,9 +79,10 @@ def keep(caller: socket.socket, lifeline: int, request: dict[str, Any], output: 
     os.set_blocking(wake, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    keeper = os.getpid()
     child = os.fork()
     if not child:
-        process_tree["die_with_parent"]()
+        process_tree["die_with_parent"](keeper)
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.setsid()
@@ -226,9 +227,7 @@ def fork_for_each_caller(listener: socket.socket) -> socket.socket:
 
 def serve(listener: socket.socket, lifeline: int, agent: int, modules: list[str]) -> list[str]:
     """Returns only in a new kernel's process, with its arguments."""
-    process_tree["die_with_parent"]()
-    if os.getppid() != agent:  # it died before that could take effect
-        os._exit(0)
+    process_tree["die_with_parent"](agent)
     gc.disable()
     environment = dict(os.environ)
     importlib.import_module("ipykernel")
