@@ -27,6 +27,9 @@ class Verdict:
     warnings: list[str] = field(default_factory=list)
 
 
+STOPPED = Verdict(Status.CANCELLED, "stopped while waiting for must_complete")
+
+
 def outcome(status: Json) -> tuple[Status | None, str]:
     """Return PASSED, FAILED with why, or None while it has not ended."""
     conditions = status.get("conditions")
@@ -94,7 +97,8 @@ class Completion:
         try:
             if mistakes := self.watch(stopped):
                 return Verdict(Status.FAILED, mistakes[0])
-            run_together([watch.catch_up for watch in self._watches.values()], stopped.is_set)
+            if not run_together([watch.catch_up for watch in self._watches.values()], stopped.is_set):
+                return STOPPED  # what was tracked so far may lack a failure
         except ApiError as error:
             return Verdict(Status.CANCELLED if stopped.is_set() else Status.ERROR, f"must_complete: {error}")
         with self._changed:

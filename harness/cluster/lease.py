@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.cluster import namespaces
 from harness.cluster.api import Api
-from harness.cluster.completion import Completion, Verdict
+from harness.cluster.completion import STOPPED, Completion, Verdict
 from harness.cluster.conclusion import Conclusion
 from harness.cluster.errors import ApiError, WorkloadFailed
 from harness.cluster.manifests import Manifests
@@ -81,9 +81,7 @@ class Lease:
         if not self._workload.must_complete:
             return Verdict(Status.PASSED)
         run_together([wait], stopped.is_set)
-        return (
-            verdicts[0] if verdicts else Verdict(Status.CANCELLED, "stopped while waiting for must_complete")
-        )
+        return verdicts[0] if verdicts else STOPPED
 
     def conclude(
         self, attempt: Attempt, folder: Path, env: Mapping[str, str], stopped: threading.Event

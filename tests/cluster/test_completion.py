@@ -1,5 +1,6 @@
 """`workload.must_complete`, on a real control plane. The tests play the controllers."""
 
+import math
 import threading
 
 import pytest
@@ -98,3 +99,13 @@ def test_none_at_all_is_a_warning_and_an_unknown_resource_a_failure(run):
     ]
     verdict = run.verdict(run.open("b", must_complete=("jbos",)))
     assert verdict.status is Status.FAILED and 'Did you mean "jobs"?' in verdict.reason
+
+
+def test_a_stop_before_the_watches_have_caught_up_is_no_pass(start_run, relay):
+    run = start_run(relay.kubeconfig)
+    completion = run.open(must_complete=("jobs",))._completion  # the lease would race it to the answer
+    relay.hang()
+    run.stopped.set()
+    verdict = completion.wait(math.inf, run.stopped, lambda: "")
+    relay.restore()
+    assert verdict == Verdict(Status.CANCELLED, "stopped while waiting for must_complete")
