@@ -40,9 +40,11 @@ def below_agent(run, containing):
 
 VICTIMS = {
     "kernel": kernels,
-    "keeper": lambda run: [kernel.parent() for kernel in kernels(run) if kernel.parent() in run.processes()],
+    "supervisor": lambda run: [
+        kernel.parent() for kernel in kernels(run) if kernel.parent() in run.processes()
+    ],
     "launcher": lambda run: below_agent(run, "launcher.py serve"),
-    "attempt": lambda run: below_agent(run, "harness.execution.agent"),
+    "attempt": lambda run: below_agent(run, "harness.execution.workers.agent"),
     "agent": lambda run: [run.agent()],
     "ray host": lambda run: [run.ray_host()],
     "raylet": lambda run: run.processes("raylet/raylet"),

@@ -10,8 +10,8 @@ import sys
 from dataclasses import dataclass
 from statistics import fmean
 
-from harness.capacity import Resources
 from harness.limits import GIB
+from harness.model.capacity import Resources
 from harness.scheduling.messages import Task
 from harness.scheduling.order import path_lengths
 from harness.scheduling.simulation import predict

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.errors import HarnessError, UsageError
-    from harness.events import Status
-    from harness.results import NotebookResult, Results
+    from harness.model.events import Status
+    from harness.model.results import NotebookResult, Results
     from harness.runner.api import run
 
 __all__ = ["HarnessError", "NotebookResult", "Results", "Status", "UsageError", "run"]
 
 _HOMES = {
     "HarnessError": "errors",
-    "NotebookResult": "results",
-    "Results": "results",
-    "Status": "events",
+    "NotebookResult": "model.results",
+    "Results": "model.results",
+    "Status": "model.events",
     "UsageError": "errors",
     "run": "runner.api",
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import UsageError, did_you_mean
-from harness.options import Options
+from harness.model.options import Options
 from harness.units import parse_duration, parse_quantity
 
 FAIL_ON = ("skip", "flaky", "warning")
@@ -86,7 +86,7 @@ def _parameters(value: Any) -> dict[str, Any]:
     """A mapping holds values; pairs, as the command line gives them, hold YAML."""
     if isinstance(value, Mapping):
         return dict(value)
-    from harness.registry.yaml_reader import parse_value
+    from harness.registry.schema.yaml_reader import parse_value
 
     return {name: parse_value(text) for name, text in value}
 

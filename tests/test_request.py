@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.errors import UsageError
-from harness.options import Options
+from harness.model.options import Options
 from harness.request import read_options
 
 

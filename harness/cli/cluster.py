@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def _admin(flags: dict[str, Any]) -> "Admin":
     """Looks at no notebook, so that a mistake in one does not stand in the way of cleaning up."""
     from harness.cluster.admin import Admin
-    from harness.registry.cluster_spec import settle_cluster
+    from harness.registry.cluster_spec import resolve_cluster
     from harness.registry.loading import Registry, find_registry, read_registry
     from harness.registry.mistakes import Mistakes
     from harness.registry.paths import Tree
@@ -27,7 +27,7 @@ def _admin(flags: dict[str, Any]) -> "Admin":
     mistakes = Mistakes(os.path.relpath(file) if file else "")
     registry = read_registry(file, mistakes) if file and is_needed else Registry()
     root = file.parent if file else Path.cwd()
-    spec = settle_cluster(registry.cluster, options, Tree(root), mistakes)
+    spec = resolve_cluster(registry.cluster, options, Tree(root), mistakes)
     mistakes.raise_any()
     entries = (registry.defaults, *registry.entries)
     secrets = [os.environ.get(name, "") for entry in entries for name in entry.get("secrets", ())]

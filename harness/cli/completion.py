@@ -29,7 +29,7 @@ def complete_tag(context: click.Context, _: click.Parameter, typed: str) -> list
 
 
 def _catalogue(context: click.Context) -> "Catalogue | None":
-    from harness.options import Options
+    from harness.model.options import Options
     from harness.registry.catalogue import load_catalogue
 
     try:

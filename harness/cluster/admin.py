@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from harness.cluster import namespaces, pods
-from harness.cluster.api import Api
+from harness.cluster.client.api import Api
+from harness.cluster.client.kubeconfig import read_kubeconfig
 from harness.cluster.errors import KindFailed
-from harness.cluster.kind import KindCluster
-from harness.cluster.kubeconfig import read_kubeconfig
+from harness.cluster.kind.cluster import KindCluster
 from harness.cluster.monitor import Monitor
 from harness.errors import InfrastructureError, UsageError
-from harness.masking import Masker
-from harness.plan import ClusterSpec
+from harness.masking.masker import Masker
+from harness.model.plan import ClusterSpec
 from harness.units import counted, format_bytes, format_duration
 
 
@@ -56,7 +56,7 @@ class Admin:
         with self._connection() as api:
             if not api:
                 raise InfrastructureError(f"{self._absence} Create it with: nbharness cluster up")
-            version = api.get("/version", patience=3)["gitVersion"]
+            version = api.get("/version", retry_seconds=3)["gitVersion"]
             self._say(f"{api.kubeconfig.context}: Kubernetes {version} at {api.kubeconfig.server}")
             self._show_nodes(api)
             found = namespaces.ours(api)
@@ -74,7 +74,7 @@ class Admin:
             if not api:
                 self._say(f"{self._absence} Nothing to clean.")
                 return
-            found = namespaces.ours(api, patience=3)
+            found = namespaces.ours(api, retry_seconds=3)
             dead = [n["metadata"]["name"] for n in found if namespaces.is_of_dead_run(n, api.server_time())]
             for name in dead:
                 self._say(f"Deleting {name}")

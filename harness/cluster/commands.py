@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.cluster.text import Tail
-from harness.diagnostics import CommandRecord
-from harness.masking import Masker
+from harness.masking.masker import Masker
+from harness.model.diagnostics import CommandRecord
 
 # The reader in the background ends the group when our pipe closes, so also after our own SIGKILL.
 _TIED_TO_US = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'

@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from harness.cluster.api import Api
-from harness.cluster.discovery import Resource, discover, find_resource
+from harness.cluster.client.api import Api
+from harness.cluster.client.discovery import Resource, discover, find_resource
+from harness.cluster.client.kubeconfig import Json
+from harness.cluster.client.watch import Watch
 from harness.cluster.errors import AccessDenied, ApiError
-from harness.cluster.kubeconfig import Json
 from harness.cluster.parallel import run_together
 from harness.cluster.pods import is_leaving
-from harness.cluster.watch import Watch
 from harness.errors import did_you_mean
-from harness.events import Status
+from harness.model.events import Status
 from harness.text import one_line, some_of
 
 _GOOD = ("Complete", "Completed", "Succeeded")

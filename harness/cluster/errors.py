@@ -11,7 +11,7 @@ class ApiError(InfrastructureError):
         self.status = status
 
     @property
-    def is_passing(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether another try may help. Server-side apply answers a misspelt field with a 500."""
         is_bad_patch = "failed to create typed patch object" in str(self)
         return self.status in (0, 429) or (self.status >= 500 and not is_bad_patch)

@@ -9,18 +9,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.cluster import namespaces
-from harness.cluster.api import Api
+from harness.cluster.client.api import Api
 from harness.cluster.completion import STOPPED, Completion, Verdict
-from harness.cluster.conclusion import Conclusion
+from harness.cluster.diagnostics.diagnose import Diagnosis
+from harness.cluster.diagnostics.recorder import Recorder
 from harness.cluster.errors import ApiError, WorkloadFailed
 from harness.cluster.manifests import Manifests
 from harness.cluster.monitor import Monitor
 from harness.cluster.parallel import run_together
 from harness.cluster.pods import has_ended
-from harness.cluster.recorder import Recorder
 from harness.errors import HarnessError, InfrastructureError
-from harness.events import Attempt, Status
-from harness.plan import ClusterSpec, Notebook, Workload
+from harness.model.events import Attempt, Status
+from harness.model.plan import ClusterSpec, Notebook, Workload
 
 __all__ = ["Lease", "LeaseContext", "Verdict", "WorkloadFailed"]
 
@@ -45,7 +45,7 @@ class LeaseContext:
 
 
 class Lease:
-    """Used from one thread: open, await_completion, conclude, release."""
+    """Used from one thread: open, await_completion, diagnose, release."""
 
     def __init__(
         self, context: LeaseContext, notebook: Notebook, attempt: int, on_pods_gone: Callable[[], None]
@@ -83,7 +83,7 @@ class Lease:
         run_together([wait], stopped.is_set)
         return verdicts[0] if verdicts else STOPPED
 
-    def conclude(
+    def diagnose(
         self, attempt: Attempt, folder: Path, env: Mapping[str, str], stopped: threading.Event
     ) -> None:
         """Add what the cluster knows to the attempt. Never raises."""
@@ -91,13 +91,13 @@ class Lease:
             return
         attempt.namespace = self.namespace
         context = self._context
-        conclusion = Conclusion(self._api, self.namespace, self._recorder, attempt, self._opened, stopped)
+        diagnosis = Diagnosis(self._api, self.namespace, self._recorder, attempt, self._opened, stopped)
         try:
-            conclusion.examine(context.spec.logs, context.why_lost, context.output)
-            conclusion.run_commands(
+            diagnosis.examine(context.spec.logs, context.why_lost, context.output)
+            diagnosis.run_commands(
                 context.spec.on_failure, context.root, env, self.kubeconfig, context.scratch
             )
-            conclusion.store(folder / "cluster.json", context.output)
+            diagnosis.store(folder / "cluster.json", context.output)
         except Exception as error:  # the verdict stands without its diagnostics
             attempt.warnings.append(self._api.masker.mask(f"cluster diagnostics were not kept: {error!r}"))
 
@@ -172,8 +172,8 @@ class Lease:
             namespaces.delete(self._api, self.namespace, grace_seconds, stopped=self._context.ended)
         except ApiError as error:
             self.deletion_error = str(error)
-            self.may_be_left &= self._exists or error.is_passing
-            return not error.is_passing
+            self.may_be_left &= self._exists or error.is_transient
+            return not error.is_transient
         self.may_be_left = False
         return True
 
@@ -188,7 +188,7 @@ class Lease:
         """The watch may not yet have told of a pod that was made a moment ago."""
         with contextlib.suppress(ApiError):
             return not all(
-                map(has_ended, self._api.items(f"{namespaces.PATH}/{self.namespace}/pods", patience=0))
+                map(has_ended, self._api.items(f"{namespaces.PATH}/{self.namespace}/pods", retry_seconds=0))
             )
         return False
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from harness.cluster.api import Api
+from harness.cluster.client.api import Api
+from harness.cluster.client.discovery import Resource, discover
+from harness.cluster.client.kubeconfig import Json
 from harness.cluster.commands import run_command
-from harness.cluster.discovery import Resource, discover
 from harness.cluster.errors import AccessDenied, ApiError, WorkloadFailed
-from harness.cluster.kubeconfig import Json
 from harness.cluster.text import last_lines
 from harness.errors import InfrastructureError
 from harness.text import one_line
@@ -96,7 +96,7 @@ class Manifests:
             else:
                 self._api.call("POST", path, item, query=query, stopped=self._stopped)
         except ApiError as error:
-            if isinstance(error, AccessDenied) or error.is_passing:
+            if isinstance(error, AccessDenied) or error.is_transient:
                 raise
             what = f"{resource.kind} {name or metadata['generateName']}"
             raise WorkloadFailed(f"{place}: {what} was refused: {one_line(str(error))}") from None

@@ -4,13 +4,13 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from harness.capacity import AttemptKey, ClusterCapacity, ClusterNode, PodRequest, Resources
 from harness.cluster import pods
-from harness.cluster.api import Api
+from harness.cluster.client.api import Api
+from harness.cluster.client.kubeconfig import Json
+from harness.cluster.client.watch import Watch
 from harness.cluster.errors import AccessDenied
-from harness.cluster.kubeconfig import Json
-from harness.cluster.watch import Watch
-from harness.events import ClusterFacts
+from harness.model.capacity import AttemptKey, ClusterCapacity, ClusterNode, PodRequest, Resources
+from harness.model.events import ClusterFacts
 
 COALESCE_SECONDS = 0.1
 _SYSTEM_NAMESPACES = ("kube-system", "local-path-storage")  # the latter is Kind's

@@ -13,9 +13,9 @@ from typing import Any
 
 import psutil
 
-from harness.cluster.api import Api
+from harness.cluster.client.api import Api
+from harness.cluster.client.kubeconfig import Json
 from harness.cluster.errors import ApiError
-from harness.cluster.kubeconfig import Json
 from harness.errors import InfrastructureError
 
 PATH = "/api/v1/namespaces"
@@ -84,7 +84,7 @@ def await_service_account(api: Api, name: str, stopped: threading.Event) -> None
 def _annotate(api: Api, name: str, annotations: Json) -> None:
     body = {"metadata": {"annotations": annotations}}
     headers = {"Content-Type": "application/merge-patch+json"}
-    api.call("PATCH", f"{PATH}/{name}", body, headers=headers, patience=1, seconds=10)
+    api.call("PATCH", f"{PATH}/{name}", body, headers=headers, retry_seconds=1, seconds=10)
 
 
 def mark_ended(api: Api, name: str) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
 
-from harness.cluster.kubeconfig import Json
+from harness.cluster.client.kubeconfig import Json
 from harness.units import parse_quantity
 
 GPU = "nvidia.com/gpu"

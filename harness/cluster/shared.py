@@ -7,20 +7,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.capacity import ClusterCapacity
 from harness.cluster import namespaces
-from harness.cluster.api import Api
+from harness.cluster.client.api import Api
+from harness.cluster.client.kubeconfig import Json, read_kubeconfig
 from harness.cluster.errors import ApiError, KindFailed, KindMissing
-from harness.cluster.kind import KindCluster
-from harness.cluster.kubeconfig import Json, read_kubeconfig
+from harness.cluster.kind.cluster import KindCluster
 from harness.cluster.lease import Lease, LeaseContext
 from harness.cluster.monitor import Monitor
 from harness.cluster.parallel import run_together
 from harness.cluster.pods import is_leaving
 from harness.errors import HarnessError
-from harness.events import ClusterFailed, ClusterProgressed, ClusterReady, RunWarned, Status
-from harness.masking import Masker
-from harness.plan import ClusterSpec, Notebook
+from harness.masking.masker import Masker
+from harness.model.capacity import ClusterCapacity
+from harness.model.events import ClusterFailed, ClusterProgressed, ClusterReady, RunWarned, Status
+from harness.model.plan import ClusterSpec, Notebook
 from harness.units import format_duration
 
 PULSE_SECONDS = 5.0
@@ -142,7 +142,7 @@ class SharedCluster:
         else:
             api = Api(read_kubeconfig(spec.kubeconfig, spec.context), self._scratch, self._masker)
         self.is_on_loopback = api.kubeconfig.is_on_loopback
-        version = api.get("/version", patience=3, seconds=10, stopped=self._closing)["gitVersion"]
+        version = api.get("/version", retry_seconds=3, seconds=10, stopped=self._closing)["gitVersion"]
         monitor = Monitor(api, self._notify)
         context = LeaseContext(
             api,
@@ -198,9 +198,9 @@ class SharedCluster:
         while not context.ended.wait(PULSE_SECONDS):
             asked = time.monotonic()
             try:
-                api.get(f"{namespaces.PATH}/default", patience=1, seconds=10)
+                api.get(f"{namespaces.PATH}/default", retry_seconds=1, seconds=10)
             except ApiError as error:
-                if error.is_passing or error.status == 401:
+                if error.is_transient or error.status == 401:
                     failing_since = failing_since or asked
                     if time.monotonic() - failing_since >= LOST_AFTER_SECONDS:
                         return f"the cluster went away: for {format_duration(LOST_AFTER_SECONDS)}, {error}"
@@ -255,7 +255,9 @@ class SharedCluster:
                 namespaces.mark_ended(api, name)
             while not is_over():
                 is_cleaned_up = all(lease.cleaned_up.is_set() for lease in leases)
-                listed = namespaces.ours(api, self._run_id, patience=namespaces.DELETION_SECONDS, seconds=10)
+                listed = namespaces.ours(
+                    api, self._run_id, retry_seconds=namespaces.DELETION_SECONDS, seconds=10
+                )
                 lingering[:] = filter(is_leaving, listed)
                 if is_cleaned_up and not lingering:
                     return

@@ -1,7 +1,7 @@
 """Bounded text. It is masked before it is cut, since half a secret can no longer be recognised."""
 
 from harness.limits import POD_LOG_BYTES
-from harness.masking import Masker
+from harness.masking.masker import Masker
 from harness.text import one_line
 from harness.units import format_bytes
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.events import Attempt
-from harness.execution.scratch import Scratch
-from harness.plan import Notebook
+from harness.execution.workers.scratch import Scratch
+from harness.model.events import Attempt
+from harness.model.plan import Notebook
 
 NOTEBOOK_FILE = "notebook.ipynb"
 LOG_FILE = "log.txt"
@@ -16,7 +16,7 @@ TEARDOWN_SECONDS = 300.0  # for each command
 
 
 @dataclass(frozen=True)
-class Warmth:
+class LauncherSpec:
     """What the kernels forked from one launcher have in common."""
 
     python: str | None
@@ -24,14 +24,14 @@ class Warmth:
 
 
 @dataclass(frozen=True)
-class Site:
+class WorkerConfig:
     """One machine's folders, and what its agent prepares."""
 
     root: Path
     output: Path
     scratch: Scratch
     layer_cache: Path
-    warmths: tuple[Warmth, ...] = ()
+    launchers: tuple[LauncherSpec, ...] = ()
     warm_ups: tuple[str, ...] = ()  # functions, as "module:name", to call before forking
     has_cluster: bool = False
     shares_ray: bool = False
@@ -54,7 +54,7 @@ class Job:
 class Context:
     """The first argument of every function that an agent calls."""
 
-    site: Site
-    launchers: Mapping[Warmth, Path]  # their sockets
+    config: WorkerConfig
+    launchers: Mapping[LauncherSpec, Path]  # their sockets
     report: Callable[[object], None]
     stop_descriptor: int  # becomes readable when the caller wants an end

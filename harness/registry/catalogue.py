@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.options import Options
+from harness.model.options import Options
 from harness.registry.dependencies import link_dependencies
 from harness.registry.entries import Target, default_target, find_targets
 from harness.registry.loading import Registry, find_registry, read_registry
 from harness.registry.mistakes import Mistakes
 from harness.registry.paths import Tree, is_glob, is_notebook, without_extension
-from harness.registry.runs import Run, expand
+from harness.registry.runs import Variant, expand
+from harness.registry.selection.tag_expression import folded
 from harness.registry.sources import Sources
-from harness.registry.tag_expression import folded
 
 
 @dataclass
@@ -25,10 +25,10 @@ class Catalogue:
     sources: Sources
     mistakes: Mistakes
     targets: list[Target]
-    runs: list[Run]
+    runs: list[Variant]
     tags: dict[str, str]  # each one's first spelling, by its folded form
 
-    def tags_of(self, run: Run) -> tuple[str, ...]:
+    def tags_of(self, run: Variant) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.tags[folded(tag)] for tag in run.target.settings.get("tags", ())))
 
 

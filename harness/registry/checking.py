@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 
+from harness.model.options import Options
+from harness.model.plan import Plan
 from harness.notebook_file import UnreadableNotebook, read_notebook
-from harness.options import Options
-from harness.plan import Plan
 from harness.registry.catalogue import Catalogue, load_catalogue
 from harness.registry.paths import is_glob
 from harness.registry.planning import make_plan

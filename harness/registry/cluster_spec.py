@@ -3,16 +3,16 @@
 import os
 from pathlib import Path
 
-from harness.options import Options
-from harness.plan import ClusterSpec, KindSpec
+from harness.model.options import Options
+from harness.model.plan import ClusterSpec, KindSpec
 from harness.registry.loading import Settings
 from harness.registry.mistakes import Mistakes
 from harness.registry.paths import Tree
-from harness.registry.settling import existing_path
-from harness.registry.values import KUBERNETES_VERSION
+from harness.registry.resolve import existing_path
+from harness.registry.schema.values import KUBERNETES_VERSION
 
 
-def settle_cluster(stated: Settings, options: Options, tree: Tree, mistakes: Mistakes) -> ClusterSpec:
+def resolve_cluster(stated: Settings, options: Options, tree: Tree, mistakes: Mistakes) -> ClusterSpec:
     context = options.context or (stated["context"].text if "context" in stated else None)
     kubeconfig = Path(os.path.abspath(os.path.expanduser(options.kubeconfig))) if options.kubeconfig else None
     if kubeconfig and not os.path.exists(kubeconfig):

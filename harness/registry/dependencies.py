@@ -8,12 +8,12 @@ from harness.registry.entries import Target
 from harness.registry.mistakes import Mistakes
 from harness.registry.names import Names
 from harness.registry.paths import Tree
-from harness.registry.runs import Run
+from harness.registry.runs import Variant
 
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
 
 
-def link_dependencies(runs: list[Run], tree: Tree, mistakes: Mistakes) -> None:
+def link_dependencies(runs: list[Variant], tree: Tree, mistakes: Mistakes) -> None:
     names = Names(runs)
     targets = {run.target.name: run.target for run in runs}
     needed = {name: _resolve(target, names, tree, mistakes) for name, target in targets.items()}
@@ -24,26 +24,26 @@ def link_dependencies(runs: list[Run], tree: Tree, mistakes: Mistakes) -> None:
     _report_cycles(edges, mistakes)
 
 
-def with_dependencies(runs: Iterable[Run], among: Sequence[Run]) -> list[Run]:
+def with_dependencies(runs: Iterable[Variant], among: Sequence[Variant]) -> list[Variant]:
     """Return them and all that they need, in the order of `among`."""
     needed = reachable(runs, {run: run.depends_on for run in among})
     return [run for run in among if run in needed]
 
 
-def dependants_of(runs: Sequence[Run]) -> dict[Run, list[Run]]:
-    dependants: defaultdict[Run, list[Run]] = defaultdict(list)
+def dependants_of(runs: Sequence[Variant]) -> dict[Variant, list[Variant]]:
+    dependants: defaultdict[Variant, list[Variant]] = defaultdict(list)
     for run in runs:
         for needed in run.depends_on:
             dependants[needed].append(run)
     return dependants
 
 
-def never_started(runs: Sequence[Run]) -> set[Run]:
+def never_started(runs: Sequence[Variant]) -> set[Variant]:
     """Return those that have `skip`, and those that depend on one that has."""
     return reachable((run for run in runs if run.target.settings.get("skip")), dependants_of(runs))
 
 
-def reachable(start: Iterable[Run], edges: Mapping[Run, Sequence[Run]]) -> set[Run]:
+def reachable(start: Iterable[Variant], edges: Mapping[Variant, Sequence[Variant]]) -> set[Variant]:
     found = set(start)
     pending = list(found)
     while pending:
@@ -53,9 +53,9 @@ def reachable(start: Iterable[Run], edges: Mapping[Run, Sequence[Run]]) -> set[R
     return found
 
 
-def _resolve(target: Target, names: Names, tree: Tree, mistakes: Mistakes) -> dict[Run, int]:
+def _resolve(target: Target, names: Names, tree: Tree, mistakes: Mistakes) -> dict[Variant, int]:
     """Return the runs that it needs, each with the line that says so."""
-    needed: dict[Run, int] = {}
+    needed: dict[Variant, int] = {}
     for written in target.settings.get("depends_on", ()):
         whole = names.named(written.text) or names.of_file(written.text)
         words = [written.text] if whole else _COMMA_OUTSIDE_BRACKETS.split(written.text)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harness.plan import FromEnv, Notebook, Workload
+from harness.model.plan import FromEnv, Notebook, Workload
 from harness.text import some_of, table_lines
 from harness.units import counted, format_bytes, format_duration
 

@@ -10,9 +10,9 @@ from harness import limits
 from harness.errors import UsageError
 from harness.notebook_file import UndecodableText, decode_text
 from harness.registry.mistakes import Mistakes
-from harness.registry.schema import ANCHOR_KEY, REGISTRY
-from harness.registry.shapes import Place
-from harness.registry.yaml_reader import Pairs, is_null, read_yaml
+from harness.registry.schema.keys import ANCHOR_KEY, REGISTRY
+from harness.registry.schema.readers import Location
+from harness.registry.schema.yaml_reader import Pairs, is_null, read_yaml
 from harness.units import format_bytes
 
 REGISTRY_NAMES = ("notebooks.yaml", "notebooks.yml")
@@ -75,7 +75,7 @@ def parse_registry(data: bytes, mistakes: Mistakes) -> Registry | None:
     if not isinstance(root, Pairs):
         return None
     root.values = {key: node for key, node in root.values.items() if not re.match(ANCHOR_KEY, key)}
-    read = REGISTRY.read(root, Place(mistakes))
+    read = REGISTRY.read(root, Location(mistakes))
     assert isinstance(read, dict)
     registry = Registry(read.get("defaults", {}), read.get("cluster", {}), read.get("notebooks", []))
     _check_alternatives(registry, mistakes)

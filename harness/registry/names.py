@@ -5,15 +5,15 @@ from collections import defaultdict
 
 from harness.errors import did_you_mean
 from harness.registry.paths import composed, without_extension
-from harness.registry.runs import Run
+from harness.registry.runs import Variant
 from harness.text import some_of
 
 
 class Names:
-    def __init__(self, runs: list[Run]) -> None:
-        self._by_name: defaultdict[str, list[Run]] = defaultdict(list)
-        self._by_path: defaultdict[str, list[Run]] = defaultdict(list)  # without the extension
-        self._by_stem: defaultdict[str, list[Run]] = defaultdict(list)
+    def __init__(self, runs: list[Variant]) -> None:
+        self._by_name: defaultdict[str, list[Variant]] = defaultdict(list)
+        self._by_path: defaultdict[str, list[Variant]] = defaultdict(list)  # without the extension
+        self._by_stem: defaultdict[str, list[Variant]] = defaultdict(list)
         for run in runs:
             for name in {run.name, run.target.name, *run.aliases}:
                 self._by_name[composed(name)].append(run)
@@ -23,14 +23,14 @@ class Names:
             for short in {stem, stem + run.name.removeprefix(run.target.name)}:
                 self._by_stem[short].append(run)
 
-    def named(self, word: str) -> list[Run]:
+    def named(self, word: str) -> list[Variant]:
         """By the name of a run, or of a whole matrix."""
         return self._by_name.get(composed(word), [])
 
-    def of_file(self, path: str) -> list[Run]:
+    def of_file(self, path: str) -> list[Variant]:
         return self._by_path.get(composed(without_extension(path)), [])
 
-    def find(self, word: str, path: str) -> list[Run]:
+    def find(self, word: str, path: str) -> list[Variant]:
         """By name, else by the word as a path, else by a unique stem. Raise ValueError with advice."""
         if runs := self.named(word) or self.of_file(path):
             return runs

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from harness.errors import did_you_mean
-from harness.plan import FromEnv
+from harness.model.plan import FromEnv
 from harness.registry.entries import Target
 from harness.registry.mistakes import Mistakes
 from harness.registry.notebook_code import NotebookCode
-from harness.registry.runs import Run
+from harness.registry.runs import Variant
 from harness.registry.sources import Sources
 from harness.text import some_of
 
 
-def given_values(run: Run, overrides: Mapping[str, Any]) -> dict[str, Any]:
+def given_values(run: Variant, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Return all that is offered to the run, whether its notebook takes it or not."""
     given = run.target.settings.get("parameters", {}) | run.combination
     return {name: parameter.value for name, parameter in given.items()} | dict(overrides)
@@ -48,7 +48,7 @@ def check_own_parameters(target: Target, sources: Sources, mistakes: Mistakes) -
 
 
 def check_overrides(
-    overrides: Mapping[str, Any], runs: list[Run], sources: Sources, mistakes: Mistakes
+    overrides: Mapping[str, Any], runs: list[Variant], sources: Sources, mistakes: Mistakes
 ) -> None:
     paths = list(dict.fromkeys(run.target.path for run in runs))
     for name in overrides:

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from harness.errors import did_you_mean
-from harness.event_log import EVENT_LOG
+from harness.model.event_log import EVENT_LOG
 
 _NEVER_SEARCHED = ("_build", "node_modules", "site-packages", "__MACOSX")
 _DEFAULT_OUTPUT = "reports"

@@ -5,18 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.options import Options
-from harness.plan import Notebook, Plan
+from harness.model.options import Options
+from harness.model.plan import Notebook, Plan
 from harness.registry.catalogue import Catalogue, load_catalogue
-from harness.registry.changes import changed_runs
-from harness.registry.cluster_spec import settle_cluster
+from harness.registry.cluster_spec import resolve_cluster
 from harness.registry.dependencies import never_started, with_dependencies
-from harness.registry.last_run import recall_statuses
 from harness.registry.parameters import check_overrides, check_own_parameters, with_secrets
-from harness.registry.runs import Run
-from harness.registry.selection import select
-from harness.registry.settling import Settler, interpreter
-from harness.registry.shards import read_durations, take_shard
+from harness.registry.resolve import Resolver, interpreter
+from harness.registry.runs import Variant
+from harness.registry.selection.changes import changed_runs
+from harness.registry.selection.last_run import recall_statuses
+from harness.registry.selection.select import select
+from harness.registry.selection.shards import read_durations, take_shard
 from harness.text import some_of
 
 
@@ -39,8 +39,8 @@ def make_plan(catalogue: Catalogue, options: Options) -> Plan:
     chosen = select(catalogue, options)
     needed = with_dependencies(chosen, catalogue.runs)
     check_overrides(options.parameter, needed, sources, mistakes)
-    notebooks = _settle_all(catalogue, set(needed), options)
-    cluster = settle_cluster(catalogue.registry.cluster, options, tree, mistakes)
+    notebooks = _resolve_all(catalogue, set(needed), options)
+    cluster = resolve_cluster(catalogue.registry.cluster, options, tree, mistakes)
     plan = Plan(tree.root, catalogue.file, (), cluster)
 
     warnings = []
@@ -59,19 +59,19 @@ def make_plan(catalogue: Catalogue, options: Options) -> Plan:
     )
 
 
-def _settle_all(catalogue: Catalogue, selected: set[Run], options: Options) -> dict[Run, Notebook]:
+def _resolve_all(catalogue: Catalogue, selected: set[Variant], options: Options) -> dict[Variant, Notebook]:
     """The others are settled too, for their mistakes, but the flags are not meant for them."""
-    settler = Settler(catalogue.tree, catalogue.sources, catalogue.mistakes)
+    resolver = Resolver(catalogue.tree, catalogue.sources, catalogue.mistakes)
     no_flags = Options()
     return {
-        run: settler.settle(run, options if run in selected else no_flags, catalogue.tags_of(run))
+        run: resolver.resolve(run, options if run in selected else no_flags, catalogue.tags_of(run))
         for run in catalogue.runs
     }
 
 
 def _share(
-    chosen: list[Run], catalogue: Catalogue, notebooks: dict[Run, Notebook], options: Options
-) -> list[Run]:
+    chosen: list[Variant], catalogue: Catalogue, notebooks: dict[Variant, Notebook], options: Options
+) -> list[Variant]:
     """Return what --changed-since and --shard leave of the chosen runs, with their dependencies."""
     wanted = set(chosen)
     if options.changed_since is not None:
@@ -87,7 +87,9 @@ def _share(
     return [run for run in runs if run in shard]
 
 
-def _last_failed(runs: list[Run], catalogue: Catalogue, state_folder: Path) -> tuple[list[Run], list[str]]:
+def _last_failed(
+    runs: list[Variant], catalogue: Catalogue, state_folder: Path
+) -> tuple[list[Variant], list[str]]:
     """Return what --last-failed leaves of the runs, with their dependencies; and warnings."""
     statuses = recall_statuses(state_folder)
     if statuses is None:

@@ -9,22 +9,22 @@ from typing import Any
 from harness import limits
 from harness.registry.entries import Target
 from harness.registry.mistakes import Mistakes
+from harness.registry.schema.values import Given, value_label
 from harness.registry.sources import Sources
-from harness.registry.values import Given, value_label
 
 
 @dataclass(eq=False)
-class Run:
+class Variant:
     name: str
     target: Target
     combination: dict[str, Given]
     aliases: list[str] = field(default_factory=list)  # its names before -p replaced a value of its matrix
-    depends_on: tuple["Run", ...] = field(default=(), repr=False)
+    depends_on: tuple["Variant", ...] = field(default=(), repr=False)
 
 
 def expand(
     targets: list[Target], overrides: Mapping[str, Any], sources: Sources, mistakes: Mistakes
-) -> list[Run]:
+) -> list[Variant]:
     """Raise UsageError past the limit, before any run is made."""
     matrices = [_matrix(target, sources) for target in targets]
     sizes = [math.prod(map(len, matrix.values())) for matrix in matrices]
@@ -33,7 +33,7 @@ def expand(
         advice = f"Shrink the matrix of {largest.name}" if max(sizes) > 1 else "Split the registry"
         mistakes.add(largest.line, f"There are more than {limits.RUNS:,} runs, the limit. {advice}")
         raise mistakes.as_error()
-    runs: dict[str, Run] = {}
+    runs: dict[str, Variant] = {}
     for target, matrix in zip(targets, matrices, strict=True):
         for values in itertools.product(*matrix.values()):
             combination = dict(zip(matrix, values, strict=True))
@@ -41,7 +41,7 @@ def expand(
             as_listed = _name(target, labels)
             replaced = {axis: value_label(overrides[axis]) for axis in matrix if axis in overrides}
             name = _name(target, labels | replaced)
-            run = runs.setdefault(name, Run(name, target, combination))
+            run = runs.setdefault(name, Variant(name, target, combination))
             if run.target is not target or (run.combination is not combination and not replaced):
                 mistakes.add(target.line, f'Two runs are named "{name}". Change a name or a matrix value')
             elif replaced:

@@ -12,7 +12,7 @@ from harness.notebook_file import UnreadableNotebook, read_notebook
 from harness.registry.loading import REGISTRY_NAMES, registry_in
 from harness.registry.notebook_code import NotebookCode, analyse
 from harness.registry.paths import Tree
-from harness.registry.yaml_reader import parse_value
+from harness.registry.schema.yaml_reader import parse_value
 
 _LIBRARY_TAGS = ("jax", "torch", "tensorflow", "xgboost")
 _GPU_PACKAGES = {"cupy", "cudf", "cuml", "pycuda", "triton", "deepspeed"}

@@ -5,20 +5,20 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from harness.event_log import EVENT_LOG
-from harness.events import Event, PassingEvent, RunFinished, RunStarted
-from harness.report.console import Console
-from harness.report.github import GitHubReporter
+from harness.model.event_log import EVENT_LOG
+from harness.model.events import Event, LiveEvent, RunFinished, RunStarted
+from harness.model.results import Results, advance
+from harness.report.error_guard import ErrorGuard
+from harness.report.formats.github import GitHubReporter
+from harness.report.formats.junit import JUNIT_FILE, write_junit
+from harness.report.formats.log_writer import LogWriter
+from harness.report.formats.results_json import RESULTS_FILE, write_results
+from harness.report.formats.summary import SUMMARY_FILE, write_summary
 from harness.report.html.layout import INDEX_FILE
-from harness.report.junit import JUNIT_FILE, write_junit
-from harness.report.log_writer import LogWriter
 from harness.report.reporter import Reporter
-from harness.report.results_json import RESULTS_FILE, write_results
-from harness.report.shield import Shield
-from harness.report.spool import Spool, is_pipe
-from harness.report.summary import SUMMARY_FILE, write_summary
-from harness.report.terminal import TerminalReporter
-from harness.results import Results, advance
+from harness.report.terminal.console import Console
+from harness.report.terminal.reporter import TerminalReporter
+from harness.report.terminal.spool import Spool, is_pipe
 
 WRITERS = {RESULTS_FILE: write_results, JUNIT_FILE: write_junit, SUMMARY_FILE: write_summary}
 
@@ -32,11 +32,11 @@ class Reporters:
         self, output: Path, root: Path, *, verbose: bool, quiet: bool, terminal: bool = True
     ) -> None:
         self._output = output
-        self._shield = Shield(output)
+        self._guard = ErrorGuard(output)
         self._log = LogWriter(output)
         self._files: dict[str, Reporter] = {}
         self._screens: dict[str, Reporter] = {}
-        with self._shield.around(INDEX_FILE):
+        with self._guard.around(INDEX_FILE):
             from harness.report.html.index import IndexReporter
 
             self._files[INDEX_FILE] = IndexReporter(output)
@@ -54,7 +54,7 @@ class Reporters:
     @property
     def failure(self) -> str:
         """Names the file and the cause, once the event log or a report file could not be written."""
-        return self._shield.failure
+        return self._guard.failure
 
     def publish(self, event: Event) -> None:
         self._record(event)
@@ -63,26 +63,26 @@ class Reporters:
             event = replace(event, error=self.failure)
             self._record(event)
         for name, reporter in self._screens.items():
-            with self._shield.around(name, writes_report=False):
+            with self._guard.around(name, writes_report=False):
                 reporter.handle(event, self.results)
 
     def tick(self) -> None:
         if hasattr(self, "results"):
             for name, reporter in (self._files | self._screens).items():
-                with self._shield.around(name, writes_report=name in self._files):
+                with self._guard.around(name, writes_report=name in self._files):
                     reporter.tick(self.results)
 
     def close(self) -> None:
         for name, reporter in (self._files | self._screens).items():
-            with self._shield.around(name, writes_report=name in self._files):
+            with self._guard.around(name, writes_report=name in self._files):
                 reporter.close()
         if self._spool:
             end = self.results.end if hasattr(self, "results") else None
             self._spool.finish(1 if not end or end.signal or end.timed_out else None)
 
     def _record(self, event: Event) -> None:
-        if not isinstance(event, PassingEvent):
-            with self._shield.around(EVENT_LOG):
+        if not isinstance(event, LiveEvent):
+            with self._guard.around(EVENT_LOG):
                 self._log.append(event)
         if isinstance(event, RunStarted):
             self.results = Results(event)
@@ -90,8 +90,8 @@ class Reporters:
             advance(self.results, event)
         if isinstance(event, RunFinished):
             for name, write in WRITERS.items():
-                with self._shield.around(name):
+                with self._guard.around(name):
                     write(self._output, [self.results])
         for name, reporter in self._files.items():
-            with self._shield.around(name):
+            with self._guard.around(name):
                 reporter.handle(event, self.results)

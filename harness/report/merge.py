@@ -13,12 +13,12 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from harness.errors import UsageError
-from harness.event_log import EVENT_LOG, read_results
-from harness.events import Attempt, Status
+from harness.model.event_log import EVENT_LOG, read_results
+from harness.model.events import Attempt, Status
+from harness.model.results import NotebookResult, Results
 from harness.report.folder import claim_output
 from harness.report.totals import all_notebooks
 from harness.report.wording import labelled_name
-from harness.results import NotebookResult, Results
 
 RUNS_FOLDER = "runs"
 _DEEPEST = 6  # folders below the one that was named

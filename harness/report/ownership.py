@@ -11,11 +11,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from harness.event_log import EVENT_LOG
+from harness.model.event_log import EVENT_LOG
+from harness.report.formats.junit import JUNIT_FILE
+from harness.report.formats.results_json import GENERATOR, RESULTS_FILE
+from harness.report.formats.summary import SUMMARY_FILE
 from harness.report.html.layout import INDEX_FILE, assets
-from harness.report.junit import JUNIT_FILE
-from harness.report.results_json import GENERATOR, RESULTS_FILE
-from harness.report.summary import SUMMARY_FILE
 
 # The records come last, so that a removal that is broken off can be taken up again.
 _TOP_FILES = (INDEX_FILE, JUNIT_FILE, SUMMARY_FILE, RESULTS_FILE, EVENT_LOG)

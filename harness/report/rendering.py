@@ -4,28 +4,28 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.errors import InfrastructureError
+from harness.model.results import Results
 from harness.report.all_reporters import WRITERS
+from harness.report.error_guard import ErrorGuard
 from harness.report.html.index import write_index
 from harness.report.html.layout import INDEX_FILE
 from harness.report.html.page import write_page, write_plain_page
-from harness.report.shield import Shield
 from harness.report.totals import all_notebooks
-from harness.results import Results
 
 
 def render_report(output: Path, runs: Sequence[Results]) -> None:
-    shield = Shield(output)
+    guard = ErrorGuard(output)
     for name, write in WRITERS.items():  # first, since results.json marks a merged folder as a report
-        with shield.around(name):
+        with guard.around(name):
             write(output, runs)
     for notebook in all_notebooks(runs):
-        with shield.around(f"the page of {notebook.name}"):
+        with guard.around(f"the page of {notebook.name}"):
             try:
                 write_page(output, notebook)
             except Exception as error:
                 write_plain_page(output, notebook, f"The notebook could not be shown: {error}")
                 raise
-    with shield.around(INDEX_FILE):  # last, since it shows the pages' thumbnails
+    with guard.around(INDEX_FILE):  # last, since it shows the pages' thumbnails
         write_index(output, runs)
-    if shield.failure:
-        raise InfrastructureError(shield.failure)
+    if guard.failure:
+        raise InfrastructureError(guard.failure)

@@ -1,7 +1,7 @@
 """What every reporter is."""
 
-from harness.events import Event
-from harness.results import Results
+from harness.model.events import Event
+from harness.model.results import Results
 
 
 class Reporter:

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.events import Status
-from harness.results import NotebookResult, Results
+from harness.model.events import Status
+from harness.model.results import NotebookResult, Results
 
 
 def all_notebooks(runs: Sequence[Results]) -> list[NotebookResult]:

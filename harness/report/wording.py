@@ -3,9 +3,9 @@
 import signal
 from collections.abc import Sequence
 
-from harness.events import Status
+from harness.model.events import Status
+from harness.model.results import NotebookResult, Results
 from harness.report import totals
-from harness.results import NotebookResult, Results
 from harness.text import first_line
 from harness.units import counted, format_duration
 

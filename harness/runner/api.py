@@ -5,8 +5,8 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from harness.model.results import Results
 from harness.request import read_options
-from harness.results import Results
 from harness.runner.run import Run
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.errors import HarnessError, describe_error
-from harness.events import Attempt, AttemptFinished, AttemptStarted, Event, NotebookWaiting, Status
-from harness.execution.environment import notebook_variables
 from harness.execution.job import LOG_FILE, NOTEBOOK_FILE, TEARDOWN_SECONDS, Job
-from harness.execution.peer import Stop, WorkerLost
-from harness.execution.workers import Place, Workers
-from harness.masking import Masker
+from harness.execution.kernel.environment import notebook_variables
+from harness.execution.workers.pool import Slot, Workers
+from harness.execution.workers.rpc import Stop, WorkerLost
+from harness.masking.masker import Masker
+from harness.model.events import Attempt, AttemptFinished, AttemptStarted, Event, NotebookWaiting, Status
 from harness.runner.secrets import secret_variables, with_secrets
 from harness.scheduling.messages import AttemptPlaced, PodsGone
 from harness.scheduling.sizing import excess_warning
@@ -24,13 +24,13 @@ if TYPE_CHECKING:
     from harness.cluster.lease import Lease
     from harness.cluster.shared import SharedCluster
 
-EXECUTE = "harness.execution.attempt:execute"
-WRAP_UP = "harness.execution.wrap_up:wrap_up"
+EXECUTE = "harness.execution.attempt.execute:execute"
+TEAR_DOWN = "harness.execution.attempt.teardown:tear_down"
 SPARE_SECONDS = 600  # past its own limits, after which a worker counts as hung
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class RunContext:
     """What all attempts of a run share."""
 
     workers: Workers
@@ -45,7 +45,7 @@ class Surroundings:
 class AttemptRun(threading.Thread):
     """Posts one AttemptFinished, whatever happens."""
 
-    def __init__(self, around: Surroundings, job: Job) -> None:
+    def __init__(self, around: RunContext, job: Job) -> None:
         super().__init__(name=job.notebook.name, daemon=True)
         self.stop = Stop()
         self._around, self._job, self._notebook = around, job, job.notebook
@@ -75,7 +75,7 @@ class AttemptRun(threading.Thread):
         reason = "room in the Ray cluster" if self._around.shares_ray else "Ray to reserve its place"
         self._around.post(NotebookWaiting(self._notebook.name, reason))
 
-    def _run_at(self, place: Place) -> None:
+    def _run_at(self, place: Slot) -> None:
         self._attempt.node, self._attempt.gpu_ids = place.machine, place.gpu_ids
         self._attempt.started = time.time()
         executed = collected = False
@@ -87,7 +87,7 @@ class AttemptRun(threading.Thread):
         if self._lease:
             self._conclude_workload(self._lease)
         if executed and not collected:
-            self._wrap_up(place)
+            self._tear_down(place)
 
     def _open_namespace(self) -> bool:
         if self._lease:
@@ -101,7 +101,7 @@ class AttemptRun(threading.Thread):
             self._attempt.namespace = self._lease.namespace
         return not self.stop.is_set()
 
-    def _execute(self, place: Place) -> bool:
+    def _execute(self, place: Slot) -> bool:
         """Return whether its files have been collected too."""
         attempt, around, folder = self._attempt, self._around, self._job.folder
         attempt.started = time.time()
@@ -142,14 +142,14 @@ class AttemptRun(threading.Thread):
     def _conclude_workload(self, lease: "Lease") -> None:
         attempt = self._attempt
         env = {**os.environ, **notebook_variables(replace(self._job, attempt=attempt))}
-        lease.conclude(attempt, self._around.output / self._job.folder, env, self.stop)
+        lease.diagnose(attempt, self._around.output / self._job.folder, env, self.stop)
         if attempt.pod_requests and (warning := excess_warning(self._notebook, attempt.pod_requests)):
             attempt.warnings.append(warning)
 
-    def _wrap_up(self, place: Place) -> None:
+    def _tear_down(self, place: Slot) -> None:
         attempt = self._attempt
         try:
-            call = place.call(WRAP_UP, replace(self._job, attempt=attempt))
+            call = place.call(TEAR_DOWN, replace(self._job, attempt=attempt))
             self._attempt = call.result(TEARDOWN_SECONDS * len(self._notebook.teardown) + SPARE_SECONDS)
         except (HarnessError, OSError) as error:
             if attempt.status.is_pass:

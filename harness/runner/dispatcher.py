@@ -6,16 +6,16 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from harness import events
-from harness.capacity import ClusterCapacity
 from harness.errors import describe_error
-from harness.events import Attempt, Status
 from harness.execution.job import OUTPUT_FOLDER, Job
-from harness.execution.ray.messages import Machines
-from harness.options import Options
-from harness.plan import Plan
+from harness.execution.ray.messages import RayMachines
+from harness.model import events
+from harness.model.capacity import ClusterCapacity
+from harness.model.events import Attempt, Status
+from harness.model.options import Options
+from harness.model.plan import Plan
 from harness.report.all_reporters import Reporters
-from harness.runner.attempts import AttemptRun, Surroundings
+from harness.runner.attempts import AttemptRun, RunContext
 from harness.runner.pages import PageWritten, start_page
 from harness.scheduling import messages
 from harness.scheduling.history import History
@@ -47,7 +47,7 @@ class Dispatcher:
         scheduler: Scheduler,
         history: History,
         reporters: Reporters,
-        around: Surroundings,
+        around: RunContext,
         inbox: "queue.SimpleQueue[object]",
     ) -> None:
         self._options, self._scheduler, self._history = options, scheduler, history
@@ -88,7 +88,7 @@ class Dispatcher:
                 pass  # the last words of a worker that was given up
             case events.Event():
                 self._reporters.publish(news)
-            case Machines(present, possible):
+            case RayMachines(present, possible):
                 self._reporters.publish(events.MachinesChanged(present))
                 offered = (*present.values(), *possible)
                 self._tell_scheduler(messages.MachinesOffered(offered, bool(self._options.ray_address)))

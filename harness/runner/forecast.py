@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.capacity import Resources
-from harness.execution.machine import count_gpus
-from harness.options import Options
-from harness.plan import Plan
+from harness.execution.workers.machine import count_gpus
+from harness.model.capacity import Resources
+from harness.model.options import Options
+from harness.model.plan import Plan
 from harness.scheduling.forecast import describe
 from harness.scheduling.messages import NotebookRefused, Task
 from harness.scheduling.simulation import predict

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness.errors import HarnessError, describe_error
-from harness.events import RunWarned
 from harness.execution.job import Context
-from harness.execution.workers import Workers
-from harness.results import NotebookResult
+from harness.execution.workers.pool import Workers
+from harness.model.events import RunWarned
+from harness.model.results import NotebookResult
 
 WARM_UP = f"{__name__}:warm_up"
 PAGE_SECONDS = 120
@@ -28,7 +28,7 @@ def warm_up() -> None:
 def render(context: Context, notebook: NotebookResult) -> None:
     from harness.report.html.page import write_page
 
-    write_page(context.site.output, notebook, (context.site.root / notebook.path).parent)
+    write_page(context.config.output, notebook, (context.config.root / notebook.path).parent)
 
 
 def start_page(

@@ -9,26 +9,26 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from harness import events
 from harness.errors import InfrastructureError, describe_error
-from harness.execution.job import Site
-from harness.execution.launchers import warmths_for
-from harness.execution.machine import this_machine
-from harness.execution.ray.messages import Machines, RaySettings
-from harness.execution.scratch import Scratch, ScratchOwner
-from harness.execution.workers import Workers
-from harness.options import Options
-from harness.registry.last_run import remember_statuses
+from harness.execution.job import WorkerConfig
+from harness.execution.kernel.launchers import launchers_for
+from harness.execution.ray.messages import RayMachines, RaySettings
+from harness.execution.workers.machine import this_machine
+from harness.execution.workers.pool import Workers
+from harness.execution.workers.scratch import Scratch, ScratchOwner
+from harness.model import events
+from harness.model.options import Options
+from harness.model.results import Results, advance
 from harness.registry.planning import load_plan
+from harness.registry.selection.last_run import remember_statuses
 from harness.report.all_reporters import Reporters
 from harness.report.folder import claim_output
-from harness.results import Results, advance
 from harness.runner import pages
-from harness.runner.attempts import Surroundings
+from harness.runner.attempts import RunContext
 from harness.runner.dispatcher import EVERYTHING_ENDED, Dispatcher, InfrastructureFailed, Interrupted
-from harness.runner.opening import opening_event, report_folder
 from harness.runner.preflight import check_cluster, refusals_of, runnable_notebooks
 from harness.runner.secrets import masker_for, short_secret_warnings
+from harness.runner.start_event import report_folder, start_event
 from harness.scheduling.concurrency import most_at_once
 from harness.scheduling.history import History
 from harness.scheduling.messages import ClusterLost
@@ -75,7 +75,7 @@ class Run:
         options, folders = self._options, map(report_folder, self._plan.notebooks)
         try:
             with claim_output(self._output, folders=folders), contextlib.closing(ScratchOwner()) as owner:
-                workers = Workers(self._site(owner.scratch))
+                workers = Workers(self._config(owner.scratch))
                 reporters = Reporters(
                     self._output, self._plan.root, verbose=options.verbose, quiet=options.quiet
                 )
@@ -90,16 +90,16 @@ class Run:
             ) from error
         return reporters.results
 
-    def _site(self, scratch: Scratch) -> Site:
-        warm_ups = ["harness.execution.attempt:warm_up", pages.WARM_UP]
+    def _config(self, scratch: Scratch) -> WorkerConfig:
+        warm_ups = ["harness.execution.attempt.execute:warm_up", pages.WARM_UP]
         if sum(bool(notebook.parameters) for notebook in self._runnable) > 1:
-            warm_ups.insert(1, "harness.execution.document:import_papermill")
-        return Site(
+            warm_ups.insert(1, "harness.execution.attempt.document:import_papermill")
+        return WorkerConfig(
             self._plan.root,
             self._output,
             scratch,
             self._plan.state_folder / "layers",
-            () if self._options.cold_kernels else warmths_for(self._runnable),
+            () if self._options.cold_kernels else launchers_for(self._runnable),
             tuple(warm_ups),
             has_cluster=self._needs_cluster,
             shares_ray=bool(self._options.ray_address),
@@ -108,11 +108,11 @@ class Run:
     def _conduct(self, workers: Workers, reporters: Reporters, scratch: Scratch) -> None:
         plan, options, post = self._plan, self._options, self._inbox.put
         self._find_machines(workers)
-        reporters.publish(opening_event(plan, options, self._id, self._masker))
+        reporters.publish(start_event(plan, options, self._id, self._masker))
         for warning in (*plan.warnings, *short_secret_warnings(plan)):
             reporters.publish(events.RunWarned(self._masker.mask(warning)))
         cluster = self._shared_cluster(scratch) if self._needs_cluster else None
-        around = Surroundings(
+        around = RunContext(
             workers,
             cluster,
             self._masker,
@@ -148,7 +148,7 @@ class Run:
         at_once = most_at_once(tasks, self._machine, options.jobs)
         wants_gpus = any(notebook.gpus for notebook in runnable)
         if not runnable or (at_once <= 1 and not wants_gpus and not options.ray_address):
-            self._inbox.put(Machines({os.uname().nodename: self._machine}))
+            self._inbox.put(RayMachines({os.uname().nodename: self._machine}))
             return
         paths = {path for one in runnable for path in (one.path, one.requirements_file) if path}
         settings = RaySettings(

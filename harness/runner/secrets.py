@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from harness.masking import SHORTEST_SECRET, Masker, too_short_to_mask
-from harness.plan import FromEnv, Notebook, Plan
+from harness.masking.masker import SHORTEST_SECRET, Masker, too_short_to_mask
+from harness.model.plan import FromEnv, Notebook, Plan
 
 
 def masker_for(plan: Plan) -> Masker:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from harness.capacity import Amounts, AttemptKey, ClusterCapacity, Resources
+from harness.model.capacity import Amounts, AttemptKey, ClusterCapacity, Resources
 from harness.scheduling.amounts import (
     TOLERANCE,
     add,

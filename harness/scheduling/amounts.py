@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from harness.capacity import Amounts, Resources
+from harness.model.capacity import Amounts, Resources
 from harness.units import counted, format_bytes
 
 # Ten times 0.1 CPU must fit in one. Neither Ray nor Kubernetes counts finer than 1e-4.

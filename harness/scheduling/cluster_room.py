@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from harness.capacity import Amounts, AttemptKey, ClusterCapacity, PodRequest
+from harness.model.capacity import Amounts, AttemptKey, ClusterCapacity, PodRequest
 from harness.scheduling.amounts import TOLERANCE, add, lacking, phrase, phrases, total
 from harness.scheduling.placement import (
     Node,

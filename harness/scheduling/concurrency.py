@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 
-from harness.capacity import Resources
+from harness.model.capacity import Resources
 from harness.scheduling.amounts import exceeds
 from harness.scheduling.machines import fitted_kernel
 from harness.scheduling.messages import Task

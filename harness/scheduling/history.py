@@ -9,10 +9,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.events import Attempt
 from harness.files import write_whole
 from harness.limits import RUNS
-from harness.plan import Notebook
+from harness.model.events import Attempt
+from harness.model.plan import Notebook
 
 HISTORY_VERSION = 1
 _FILE = "history.json"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.capacity import AttemptKey, Resources
+from harness.model.capacity import AttemptKey, Resources
 from harness.scheduling.amounts import amounts_of, exceeds, lacking, phrase, phrases, total
 from harness.scheduling.messages import Task
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from harness.capacity import Amounts, ClusterCapacity, Resources
-from harness.events import Status
+from harness.model.capacity import Amounts, ClusterCapacity, Resources
+from harness.model.events import Status
 
 
 @dataclass(frozen=True)

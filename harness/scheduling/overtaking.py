@@ -6,7 +6,7 @@ what it needs is kept for it, so it loses at most the time of one of them.
 
 from dataclasses import dataclass, field
 
-from harness.capacity import AttemptKey
+from harness.model.capacity import AttemptKey
 from harness.scheduling.admission import NODES, SEATS, Admission, Demand, Pool
 from harness.scheduling.amounts import exceeds
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 
-from harness.capacity import Amounts
+from harness.model.capacity import Amounts
 from harness.scheduling.amounts import add, lacking
 
 _USUAL = ("cpus", "memory", "pods")

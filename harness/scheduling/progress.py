@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field
 
-from harness.capacity import AttemptKey
-from harness.events import Status
+from harness.model.capacity import AttemptKey
+from harness.model.events import Status
 from harness.scheduling.messages import AttemptEnded, FinishNotebook, Task
 
 
 @dataclass(eq=False)
-class Progress:
+class TaskState:
     task: Task
     rank: int
     needs: dict[str, None] = field(default_factory=dict)  # yet to pass; the likely last one comes last
-    dependants: list["Progress"] = field(default_factory=list)
+    dependants: list["TaskState"] = field(default_factory=list)
     ready_since: float = 0
     started: float = 0
     attempts: int = 0

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from harness.capacity import Amounts
+from harness.model.capacity import Amounts
 from harness.scheduling.admission import Admission, Demand
 from harness.scheduling.messages import Task
 

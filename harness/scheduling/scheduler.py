@@ -3,20 +3,20 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 
-from harness.capacity import Amounts, AttemptKey
-from harness.events import Status
+from harness.model.capacity import Amounts, AttemptKey
+from harness.model.events import Status
 from harness.scheduling import messages
 from harness.scheduling.admission import Admission, Demand, Pool, machine_for
 from harness.scheduling.amounts import resources_of, total
 from harness.scheduling.messages import Command, FinishNotebook, Input, Task
 from harness.scheduling.order import in_order
 from harness.scheduling.overtaking import Claim
-from harness.scheduling.progress import Progress
+from harness.scheduling.progress import TaskState
 from harness.scheduling.ready_queue import Line, ReadyQueue, shape_of
 from harness.scheduling.time_left import TimeLeft
 from harness.units import format_duration
 
-PATIENCE = 600.0
+WAIT_LIMIT = 600.0
 # Every notebook is told what it waits for. Changes reach only the front of each line, and only so
 # often (but always the first in the queue), or a long queue would flood the event log.
 _KEPT_INFORMED = 8
@@ -24,7 +24,7 @@ _MOST_ANNOUNCEMENTS = 6
 
 
 class Scheduler:
-    """`patience` is how long a notebook waits for room that no attempt of this run will give back."""
+    """`wait_limit` is how long a notebook waits for room that no attempt of this run will give back."""
 
     def __init__(
         self,
@@ -33,17 +33,17 @@ class Scheduler:
         jobs: int | None,
         fail_fast: bool,
         cap: Amounts,
-        patience: float = PATIENCE,
+        wait_limit: float = WAIT_LIMIT,
     ) -> None:
         self.deadline = math.inf  # until then, TimePassed changes nothing
-        self._fail_fast, self._patience = fail_fast, patience
+        self._fail_fast, self._wait_limit = fail_fast, wait_limit
         self._admission = Admission(jobs, cap)
         self._time_left = TimeLeft(tasks)
         self._by_rank = [
-            Progress(task, rank) for rank, task in enumerate(in_order(tasks, self._time_left.paths))
+            TaskState(task, rank) for rank, task in enumerate(in_order(tasks, self._time_left.paths))
         ]
         self._unfinished = {notebook.name: notebook for notebook in self._by_rank}
-        self._running: dict[str, Progress] = {}
+        self._running: dict[str, TaskState] = {}
         self._queue = ReadyQueue()
         self._claims: dict[str, Claim] = {}
         self._stranded_since: dict[AttemptKey, float] = {}
@@ -115,7 +115,7 @@ class Scheduler:
             case messages.RunCancelled():
                 self._cancel(message.reason)
 
-    def _waiting(self) -> list[Progress]:
+    def _waiting(self) -> list[TaskState]:
         return [notebook for name, notebook in self._unfinished.items() if name not in self._running]
 
     def _skip_misfits(self, never_fits: Callable[[Task], str | None]) -> None:
@@ -138,7 +138,7 @@ class Scheduler:
         else:
             self._enqueue(notebook)
 
-    def _enqueue(self, notebook: Progress) -> None:
+    def _enqueue(self, notebook: TaskState) -> None:
         notebook.ready_since = self._now
         self._queue.add(notebook.rank, notebook.task)
         self._uninformed.append(notebook)
@@ -174,12 +174,12 @@ class Scheduler:
                 self._stop(notebook, Status.CANCELLED, reason)
             self._finish(*(notebook.ending(Status.CANCELLED, reason) for notebook in self._waiting()))
 
-    def _stop(self, notebook: Progress, status: Status, reason: str) -> None:
+    def _stop(self, notebook: TaskState, status: Status, reason: str) -> None:
         if not notebook.stopped_as:
             notebook.stopped_as = status, reason
             self._commands.append(messages.StopAttempt(notebook.name, reason))
 
-    def _leave_queue(self, notebook: Progress) -> None:
+    def _leave_queue(self, notebook: TaskState) -> None:
         self._queue.discard(notebook.rank)
         self._claims.pop(notebook.name, None)
 
@@ -190,7 +190,7 @@ class Scheduler:
         for line in self._queue.walk(with_workloads=self._admission.cluster.observed):
             notebook, demand = self._by_rank[line.ranks[0]], line.demand(self._admission)
             if demand.stalled:
-                if self._is_out_of_patience(line, notebook):
+                if self._has_waited_too_long(line, notebook):
                     self._finish(notebook.ending(Status.ERROR, self._giving_up(demand.stalled)))
                     continue
             else:
@@ -211,12 +211,12 @@ class Scheduler:
 
     def _reason(self, demand: Demand, short_of: Pool | None) -> str | None:
         if demand.stalled:
-            return f"{demand.stalled} (at most {format_duration(self._patience)})"
+            return f"{demand.stalled} (at most {format_duration(self._wait_limit)})"
         if short_of and short_of != ("machine", "cpus"):  # --jobs sets the CPUs too, and says more
             return demand.wording(short_of)
         return self._admission.limit_reached(demand) or (demand.wording(short_of) if short_of else None)
 
-    def _start(self, notebook: Progress, demand: Demand) -> None:
+    def _start(self, notebook: TaskState, demand: Demand) -> None:
         self._leave_queue(notebook)
         notebook.attempts += 1
         notebook.started, notebook.waiting_for = self._now, None
@@ -225,19 +225,19 @@ class Scheduler:
         pods = resources_of(total(demand.pods or ()))
         self._commands.append(messages.StartAttempt(notebook.name, notebook.attempts, demand.kernel, pods))
 
-    def _is_out_of_patience(self, line: Line, notebook: Progress) -> bool:
+    def _has_waited_too_long(self, line: Line, notebook: TaskState) -> bool:
         if line.stalled_since is None:
             line.stalled_since = self._now
         return self._has_expired(max(line.stalled_since, notebook.ready_since))
 
     def _has_expired(self, since: float) -> bool:
-        if self._now >= since + self._patience:
+        if self._now >= since + self._wait_limit:
             return True
-        self.deadline = min(self.deadline, since + self._patience)
+        self.deadline = min(self.deadline, since + self._wait_limit)
         return False
 
     def _giving_up(self, wanted: str) -> str:
-        return f"gave up after {format_duration(self._patience)} of waiting for {wanted}"
+        return f"gave up after {format_duration(self._wait_limit)} of waiting for {wanted}"
 
     def _stop_stranded(self) -> None:
         """Ray would keep a request that no machine can meet for ever."""
@@ -271,7 +271,7 @@ class Scheduler:
             self._reason(demand, None if demand.stalled else self._admission.shortage(demand)) or "its turn"
         )
 
-    def _announce(self, notebook: Progress, reason: str) -> None:
+    def _announce(self, notebook: TaskState, reason: str) -> None:
         if notebook.waiting_for != reason:
             notebook.waiting_for = reason
             notebook.announcements += 1

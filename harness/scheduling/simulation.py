@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from harness.capacity import Amounts, ClusterCapacity, ClusterNode, Resources
-from harness.events import Status
+from harness.model.capacity import Amounts, ClusterCapacity, ClusterNode, Resources
+from harness.model.events import Status
 from harness.scheduling import messages
 from harness.scheduling.messages import FinishNotebook, NotebookRefused, StartAttempt, Task
 from harness.scheduling.order import expected_seconds

@@ -2,9 +2,9 @@
 
 import math
 
-from harness.capacity import Amounts, Resources
 from harness.limits import MIB
-from harness.plan import Notebook, Plan, Workload
+from harness.model.capacity import Amounts, Resources
+from harness.model.plan import Notebook, Plan, Workload
 from harness.scheduling.amounts import exceeds, phrase, total
 from harness.scheduling.history import History, Measurement
 from harness.scheduling.messages import Task

@@ -1,7 +1,7 @@
 import pytest
 
 from harness.cluster import shared
-from harness.plan import ClusterSpec
+from harness.model.plan import ClusterSpec
 from tests.cluster.control_plane import Relay, control_plane, missing_programs
 from tests.cluster.support import GPU, Run
 

@@ -10,11 +10,11 @@ import time
 
 import pytest
 
-from harness.capacity import ClusterCapacity
 from harness.cluster.shared import ClusterUnavailable, SharedCluster
-from harness.events import Attempt, RunWarned, Status
-from harness.masking import Masker
-from harness.plan import Notebook, Workload
+from harness.masking.masker import Masker
+from harness.model.capacity import ClusterCapacity
+from harness.model.events import Attempt, RunWarned, Status
+from harness.model.plan import Notebook, Workload
 from tests.support import wait_until
 
 IMAGE = os.environ.get("NBHARNESS_TEST_IMAGE", "busybox")
@@ -139,7 +139,7 @@ class Run:
     def verdict(self, lease, seconds=30):
         return lease.await_completion(time.time() + seconds, self.stopped)
 
-    def conclude(self, lease, status=Status.FAILED, reason="cell 1: Oops", env=None, **fields):
+    def diagnose(self, lease, status=Status.FAILED, reason="cell 1: Oops", env=None, **fields):
         attempt = Attempt(1, time.time(), status, reason, **fields)
-        lease.conclude(attempt, self.output / lease.namespace, env or {}, self.stopped)
+        lease.diagnose(attempt, self.output / lease.namespace, env or {}, self.stopped)
         return attempt, json.loads((self.output / attempt.diagnostics).read_text())

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from harness.cluster.commands import run_command
 from harness.cluster.text import CUT, Tail
 from harness.limits import POD_LOG_BYTES
-from harness.masking import Masker
+from harness.masking.masker import Masker
 from tests.support import REPOSITORY, wait_until
 
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from harness.cluster.completion import Verdict
-from harness.events import Status
+from harness.model.events import Status
 from tests.cluster.support import ON_CONTROL_PLANE, crd, install_crd, job, pod
 from tests.support import wait_until
 

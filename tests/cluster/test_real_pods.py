@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 
 from harness.cluster import namespaces
-from harness.cluster.api import Api
-from harness.cluster.kubeconfig import read_kubeconfig
+from harness.cluster.client.api import Api
+from harness.cluster.client.kubeconfig import read_kubeconfig
 from harness.cluster.monitor import usable_node
 from harness.limits import POD_LOG_BYTES
-from harness.masking import Masker
-from harness.plan import ClusterSpec, KindSpec
+from harness.masking.masker import Masker
+from harness.model.plan import ClusterSpec, KindSpec
 from tests.cluster.control_plane import path_with_tools
 from tests.cluster.notebooks import submitting
 from tests.cluster.support import GPU, Run, container, job, kind_settings, pod, skip_without_kind

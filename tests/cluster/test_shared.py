@@ -6,13 +6,14 @@ import time
 
 import pytest
 
-from harness.capacity import ClusterCapacity, Resources
-from harness.cluster import api, lease, namespaces, shared
+from harness.cluster import lease, namespaces, shared
+from harness.cluster.client import api
 from harness.cluster.shared import ClusterUnavailable
 from harness.errors import InfrastructureError
-from harness.events import ClusterFailed, ClusterReady, Status
 from harness.limits import GIB
-from harness.plan import ClusterSpec
+from harness.model.capacity import ClusterCapacity, Resources
+from harness.model.events import ClusterFailed, ClusterReady, Status
+from harness.model.plan import ClusterSpec
 from tests.cluster.support import GPU, ON_CONTROL_PLANE, Run, container, job, pod
 from tests.support import nbharness, wait_until
 
@@ -129,7 +130,7 @@ def test_a_hung_server_holds_up_neither_a_stop_nor_an_interrupted_close(start_ru
     relay.hang()
     run.stopped.set()
     assert run.verdict(ours).status is Status.CANCELLED
-    assert run.conclude(ours, Status.CANCELLED)[0].status is Status.CANCELLED
+    assert run.diagnose(ours, Status.CANCELLED)[0].status is Status.CANCELLED
     ours.release(keep=False)
     run.cluster.close(0.5)
     assert "nbharness cluster clean" in run.warnings[0]
@@ -152,13 +153,13 @@ def test_a_short_outage_is_survived_but_turns_a_failure_into_an_error(plane, sta
     relay.cut()
     released.release(keep=False)
     create_pod(plane, passed.namespace, "made-meanwhile")
-    attempt, diagnostics = run.conclude(failed)
+    attempt, diagnostics = run.diagnose(failed)
     assert attempt.status is Status.ERROR and attempt.reason.startswith("cell 1: Oops (the cluster went away")
     assert diagnostics["cause"] in attempt.reason
     relay.restore()
     wait_until(lambda: ("passed", 1) in run.capacity.our_pods and "pods gone: released" in run.notices)
-    assert run.conclude(passed, Status.PASSED, "")[0].status is Status.PASSED
-    assert "went away for a while" in run.conclude(failed, Status.TIMEOUT)[0].reason
+    assert run.diagnose(passed, Status.PASSED, "")[0].status is Status.PASSED
+    assert "went away for a while" in run.diagnose(failed, Status.TIMEOUT)[0].reason
     assert not run.told(ClusterUnavailable)
 
 

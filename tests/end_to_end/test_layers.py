@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from tests.execution.wheels import create_interpreter, offline_variables, snapshot, write_wheel
+from tests.execution.packages.wheels import create_interpreter, offline_variables, snapshot, write_wheel
 from tests.support import nbharness, stored_results, wait_until, write_notebook, write_registry
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("end-to-end-layers")]

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from harness.execution.standalone.process_tree import adopt_orphans, end_descendants
+from harness.execution.kernel.standalone.process_tree import adopt_orphans, end_descendants
 from tests.cluster.control_plane import control_plane, missing_programs
 from tests.processes import WatchedRun
 from tests.support import nbharness, stored_results, wait_until, write_notebook, write_registry

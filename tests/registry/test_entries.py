@@ -1,6 +1,6 @@
 import sys
 
-from harness.plan import KindSpec, Workload
+from harness.model.plan import KindSpec, Workload
 from tests.registry.project import parameters
 
 

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import limits
-from harness.plan import ClusterSpec, FromEnv, KindSpec, Notebook, Workload
-from harness.registry import schema
+from harness.model.plan import ClusterSpec, FromEnv, KindSpec, Notebook, Workload
 from harness.registry.loading import parse_registry
 from harness.registry.mistakes import Mistakes
+from harness.registry.schema import keys
 from tests.registry.project import parameters
 from tests.support import REPOSITORY
 
@@ -224,7 +224,7 @@ def test_limits_refuse_quickly(project):
     assert "more than 10,000 runs" in project.mistake({"notebooks": [{"path": "a.ipynb", "matrix": matrix}]})
 
 
-KEYS = st.sampled_from([*schema.ENTRY.keys, *schema.WORKLOAD.keys, "from_env", "<<"])
+KEYS = st.sampled_from([*keys.ENTRY.keys, *keys.WORKLOAD.keys, "from_env", "<<"])
 DATA = st.recursive(
     st.sampled_from([None, True, 0, 1.5, "", "a", "1h", "{{ a }}"]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3),

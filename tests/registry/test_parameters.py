@@ -1,7 +1,7 @@
 import pytest
 
+from harness.model.plan import FromEnv, Workload
 from harness.notebook_file import read_notebook
-from harness.plan import FromEnv, Workload
 from harness.registry import sources
 from harness.registry.notebook_code import analyse
 from tests.registry.project import parameters

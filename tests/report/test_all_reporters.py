@@ -4,11 +4,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import events
-from harness.event_log import read_events, read_results
+from harness.model import events
+from harness.model.event_log import read_events, read_results
 from harness.report import all_reporters
 from harness.report.all_reporters import Reporters
-from harness.report.terminal import TerminalReporter
+from harness.report.terminal.reporter import TerminalReporter
 from tests.report.scripted_runs import publish, script
 
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from harness import events
 from harness.errors import UsageError
-from harness.event_log import event_line
 from harness.files import write_whole
+from harness.model import events
+from harness.model.event_log import event_line
 from harness.report.folder import claim_output
-from harness.report.results_json import write_results
+from harness.report.formats.results_json import write_results
 from tests.report.scripted_runs import publish, results, script, started
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness.cli.report import command
 from harness.errors import UsageError
-from harness.event_log import event_line
+from harness.model.event_log import event_line
 from harness.report.folder import claim_output
 from tests.report.html.stored_runs import START, cell, printed, store_run
 from tests.report.scripted_runs import script

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from harness.event_log import read_results
+from harness.model.event_log import read_results
 from harness.report.folder import claim_output
-from harness.report.results_json import write_results
+from harness.report.formats.results_json import write_results
 from tests.support import REPOSITORY, nbharness
 
 SAMPLE = REPOSITORY / "tests/fixtures/v1/report"

@@ -1,8 +1,8 @@
 """Tasks, clusters and a scheduler that remembers what it ordered."""
 
-from harness.capacity import ClusterCapacity, ClusterNode, PodRequest, Resources
-from harness.events import Status
 from harness.limits import GIB
+from harness.model.capacity import ClusterCapacity, ClusterNode, PodRequest, Resources
+from harness.model.events import Status
 from harness.scheduling import messages
 from harness.scheduling.messages import Task
 from harness.scheduling.scheduler import Scheduler

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from harness.capacity import Resources
-from harness.events import Status
 from harness.limits import GIB
+from harness.model.capacity import Resources
+from harness.model.events import Status
 from harness.scheduling.messages import AnnounceWait, ClusterLost, PodsGone
 from tests.scheduling.driver import Run, node, pod, task, workload
 

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from harness.capacity import PodRequest, Resources
-from harness.events import Status
+from harness.model.capacity import PodRequest, Resources
+from harness.model.events import Status
 from harness.scheduling import messages
 from harness.scheduling.amounts import amounts_of, lacking, total
 from harness.scheduling.messages import Task

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.capacity import Resources
 from harness.limits import GIB, MIB
-from harness.plan import Notebook, Plan, Workload
+from harness.model.capacity import Resources
+from harness.model.plan import Notebook, Plan, Workload
 from harness.scheduling.concurrency import most_at_once
 from harness.scheduling.history import History, Measurement
 from harness.scheduling.sizing import excess_warning, tasks_for

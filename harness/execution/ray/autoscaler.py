@@ -8,8 +8,8 @@ import ray
 from ray.core.generated import autoscaler_pb2
 from ray.util import placement_group, remove_placement_group
 
-from harness.capacity import Resources
 from harness.execution.ray.groups import bundle_of
+from harness.model.capacity import Resources
 
 NOTICED_SECONDS = 2.0  # by then an order is in the state that the autoscaler reads
 ANSWER_SECONDS = 20.0  # it looks every 5 s

@@ -12,8 +12,8 @@ import ray
 from ray import _raylet
 from ray._private import node, services, utils
 
+from harness.execution.kernel.standalone import process_tree
 from harness.execution.ray.messages import RaySettings
-from harness.execution.standalone import process_tree
 from harness.limits import MIB
 
 AGENT_PORTS = (

@@ -13,8 +13,8 @@ from typing import Any
 import ray
 from ray.util import placement_group, placement_group_table, remove_placement_group
 
-from harness.capacity import Resources
-from harness.execution.peer import Stop
+from harness.execution.workers.rpc import Stop
+from harness.model.capacity import Resources
 
 SMALLEST_SHARE = 0.0001  # Ray's unit; a group cannot be empty
 KEEP_PLACED_SECONDS = 0.5
@@ -80,8 +80,8 @@ class Groups:
         """Give Ray back what has been idle for too long."""
         with self._lock:
             for group in list(self._idle):
-                patience = placed_seconds if group.locate(0) else KEEP_ORDERED_SECONDS
-                if time.monotonic() - group.idle_since >= patience:
+                idle_limit = placed_seconds if group.locate(0) else KEEP_ORDERED_SECONDS
+                if time.monotonic() - group.idle_since >= idle_limit:
                     self._idle.remove(group)
                     self.discard(group)
 

@@ -9,10 +9,10 @@ from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any
 
 from harness.errors import HarnessError, InfrastructureError
-from harness.execution import peer
-from harness.execution.job import Site
+from harness.execution.job import WorkerConfig
+from harness.execution.kernel.standalone import process_tree
 from harness.execution.ray.messages import RaySettings
-from harness.execution.standalone import process_tree
+from harness.execution.workers import rpc
 from harness.text import first_line
 
 if TYPE_CHECKING:
@@ -22,10 +22,10 @@ CONNECT_SECONDS = 60.0
 
 
 class Host:
-    def __init__(self, driver: Connection, settings: RaySettings, site: Site) -> None:
-        self._driver, self._settings, self._site = driver, settings, site
+    def __init__(self, driver: Connection, settings: RaySettings, config: WorkerConfig) -> None:
+        self._driver, self._settings, self._config = driver, settings, config
         self._sending = threading.Lock()
-        self._orders: dict[int, dict[str, peer.Stop]] = {}
+        self._orders: dict[int, dict[str, rpc.Stop]] = {}
         self._started = threading.Event()
         self._service: Service | None = None
         self._failure = f"Ray did not answer in {CONNECT_SECONDS:g}s. Check the address, and `ray status`"
@@ -34,7 +34,7 @@ class Host:
         try:
             from harness.execution.ray.service import Service  # imports Ray, while orders are already taken
 
-            self._service = Service(self._settings, self._site)
+            self._service = Service(self._settings, self._config)
         except HarnessError as error:
             self._failure = str(error)
         except Exception as error:
@@ -45,8 +45,8 @@ class Host:
         with contextlib.suppress(EOFError, OSError):
             while True:
                 number, order, body = self._driver.recv()
-                if order == peer.CALL:
-                    self._orders[number] = {peer.STOP: peer.Stop(), peer.KILL: peer.Stop()}
+                if order == rpc.CALL:
+                    self._orders[number] = {rpc.STOP: rpc.Stop(), rpc.KILL: rpc.Stop()}
                     threading.Thread(target=self._answer, args=(number, *body), daemon=True).start()
                 elif orders := self._orders.get(number):
                     orders[order].set()
@@ -65,12 +65,12 @@ class Host:
             if not self._service:
                 raise InfrastructureError(self._failure)
             method: Callable[..., object] = getattr(self._service, function)
-            report = lambda progress: self._send((number, peer.PROGRESS, progress))  # noqa: E731
-            answer = peer.RESULT, method(report, orders[peer.STOP], orders[peer.KILL], *arguments)
+            report = lambda progress: self._send((number, rpc.PROGRESS, progress))  # noqa: E731
+            answer = rpc.RESULT, method(report, orders[rpc.STOP], orders[rpc.KILL], *arguments)
         except (OSError, HarnessError) as error:
-            answer = peer.RAISED, error
+            answer = rpc.RAISED, error
         except Exception as error:
-            answer = peer.LOST, f"Ray failed: {first_line(str(error) or repr(error))}"
+            answer = rpc.LOST, f"Ray failed: {first_line(str(error) or repr(error))}"
         del self._orders[number]
         self._send((number, *answer))
 
@@ -80,9 +80,9 @@ class Host:
 
 
 def main() -> None:
-    driver, (settings, site) = peer.connect_to_driver()
+    driver, (settings, config) = rpc.connect_to_driver()
     process_tree.adopt_orphans()
-    host = Host(driver, settings, site)
+    host = Host(driver, settings, config)
     threading.Thread(target=host.take_orders, daemon=True).start()
     host.start_ray()
     while True:

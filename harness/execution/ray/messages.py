@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from harness.capacity import Resources
+from harness.model.capacity import Resources
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class RaySettings:
 
 
 @dataclass(frozen=True)
-class Machines:
+class RayMachines:
     present: dict[str, Resources]
     possible: tuple[Resources, ...] = ()  # what an autoscaler could add
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from harness.execution import peer
-from harness.execution.job import Job, Site
+from harness.execution.job import Job, WorkerConfig
 from harness.execution.ray import transfer
-from harness.execution.scratch import ScratchOwner
-from harness.execution.workers import Workers
+from harness.execution.workers import rpc
+from harness.execution.workers.pool import Workers
+from harness.execution.workers.scratch import ScratchOwner
 
 FILES = "files"  # a kind of answer, beside those of peer.py
 SYNC_SECONDS = 3.0
@@ -21,7 +21,7 @@ SET_BY_RAY = ("OMP_NUM_THREADS", "PYTHONBREAKPOINT", "SPT_NOENV")
 
 
 class NodeAgent:
-    def __init__(self, drivers_site: Site, root: str) -> None:
+    def __init__(self, drivers_config: WorkerConfig, root: str) -> None:
         """`root` is the registry's folder, relative to the uploaded tree."""
         for key in [key for key in os.environ if key.startswith("RAY_") or key in SET_BY_RAY]:
             del os.environ[key]
@@ -30,15 +30,15 @@ class NodeAgent:
         self._owner = ScratchOwner()
         files = self._owner.scratch.files
         self._folders = {"project": files / "project", "output": files / "output"}
-        self._site = replace(
-            drivers_site,
+        self._config = replace(
+            drivers_config,
             root=files / "project" / root,
             output=files / "output",
             scratch=self._owner.scratch,
             layer_cache=files / "layers",
         )
-        self._workers = Workers(self._site)
-        self._calls: dict[int, peer.Call] = {}
+        self._workers = Workers(self._config)
+        self._calls: dict[int, rpc.Call] = {}
         self._answers: queue.SimpleQueue[tuple[int, str, Any]] = queue.SimpleQueue()
         self._batches_under_way = threading.Semaphore(4)
 
@@ -48,13 +48,13 @@ class NodeAgent:
     def start(self, number: int, function: str, arguments: tuple[Any, ...]) -> None:
         job: Job = arguments[0]
         call = self._calls[number] = self._workers.call_here(
-            function, *arguments, on_progress=lambda value: self._answers.put((number, peer.PROGRESS, value))
+            function, *arguments, on_progress=lambda value: self._answers.put((number, rpc.PROGRESS, value))
         )
         threading.Thread(target=self._follow, args=(number, call, job), daemon=True).start()
 
     def order(self, number: int, order: str) -> None:
         if call := self._calls.get(number):
-            call.stop() if order == peer.STOP else call.kill()
+            call.stop() if order == rpc.STOP else call.kill()
 
     def answers(self) -> list[tuple[int, str, Any]]:
         found = []
@@ -71,9 +71,9 @@ class NodeAgent:
         self._workers.close(4)
         self._owner.close()
 
-    def _follow(self, number: int, call: peer.Call, job: Job) -> None:
+    def _follow(self, number: int, call: rpc.Call, job: Job) -> None:
         """Send the attempt's files as they change, so that this machine's death loses little."""
-        output, sent = self._site.output, set[tuple[str, int]]()
+        output, sent = self._config.output, set[tuple[str, int]]()
         while True:
             is_done = bool(wait([call.future], SYNC_SECONDS).done)
             stamps = {
@@ -88,7 +88,7 @@ class NodeAgent:
         del self._calls[number]
         error = call.future.exception()
         self._answers.put(
-            (number, peer.RAISED, error) if error else (number, peer.RESULT, call.future.result())
+            (number, rpc.RAISED, error) if error else (number, rpc.RESULT, call.future.result())
         )
 
 

@@ -16,11 +16,11 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from harness.errors import InfrastructureError
-from harness.execution import peer
-from harness.execution.job import Job, Site
+from harness.execution.job import Job, WorkerConfig
 from harness.execution.ray import transfer
 from harness.execution.ray.messages import RaySettings
 from harness.execution.ray.node import FILES, NodeAgent
+from harness.execution.workers import rpc
 from harness.text import one_line
 from harness.version import __version__
 
@@ -58,9 +58,9 @@ def _check_reachable(address: str) -> None:
 
 
 class RemoteNode:
-    def __init__(self, node: str, name: str, settings: RaySettings, site: Site) -> None:
+    def __init__(self, node: str, name: str, settings: RaySettings, config: WorkerConfig) -> None:
         self.is_lost = False
-        self._name, self._site = name, site
+        self._name, self._config = name, config
         self._here = NodeAffinitySchedulingStrategy(node, soft=False)
         self._actor: Any = None
         self._numbers = itertools.count()
@@ -74,7 +74,7 @@ class RemoteNode:
         self._ready.result()
 
     def call(
-        self, function: str, arguments: tuple[Any, ...], report: Callable[[object], None], *orders: peer.Stop
+        self, function: str, arguments: tuple[Any, ...], report: Callable[[object], None], *orders: rpc.Stop
     ) -> object:
         job: Job = arguments[0]
         number = next(self._numbers)
@@ -83,16 +83,16 @@ class RemoteNode:
             self._send_inputs(job)
             ray.get(self._actor.start.remote(number, function, arguments))
             with (
-                orders[0].calling(lambda: self._actor.order.remote(number, peer.STOP)),
-                orders[1].calling(lambda: self._actor.order.remote(number, peer.KILL)),
+                orders[0].calling(lambda: self._actor.order.remote(number, rpc.STOP)),
+                orders[1].calling(lambda: self._actor.order.remote(number, rpc.KILL)),
             ):
-                while (answer := inbox.get())[0] == peer.PROGRESS:
+                while (answer := inbox.get())[0] == rpc.PROGRESS:
                     report(answer[1])
         except ray.exceptions.RayError:
             raise self._lost() from None
         finally:
             del self._inboxes[number]
-        if answer[0] == peer.RAISED:
+        if answer[0] == rpc.RAISED:
             raise answer[1]
         return answer[1]
 
@@ -101,11 +101,11 @@ class RemoteNode:
             with contextlib.suppress(ray.exceptions.RayError):
                 ray.wait([self._actor.close.remote()], timeout=2)
 
-    def _lost(self) -> peer.WorkerLost:
-        return peer.WorkerLost(f"its machine {self._name}, or the Ray worker there, died")
+    def _lost(self) -> rpc.WorkerLost:
+        return rpc.WorkerLost(f"its machine {self._name}, or the Ray worker there, died")
 
     def _send_inputs(self, job: Job) -> None:
-        output = self._site.output
+        output = self._config.output
         with self._uploading:
             for folder in set(job.inputs.values()) - self._inputs_sent:
                 for batch in transfer.in_batches(output, transfer.files_below(output, output / folder)):
@@ -120,7 +120,7 @@ class RemoteNode:
             while True:
                 for number, kind, value in ray.get(self._actor.answers.remote()):
                     if kind == FILES:
-                        transfer.store(self._site.output, value)
+                        transfer.store(self._config.output, value)
                     elif inbox := self._inboxes.get(number):
                         inbox.put((kind, value))
         except ray.exceptions.RayError:
@@ -131,7 +131,7 @@ class RemoteNode:
         if not self._ready.done():
             self._ready.set_exception(error)
         for inbox in list(self._inboxes.values()):
-            inbox.put((peer.RAISED, error))
+            inbox.put((rpc.RAISED, error))
         if self._actor:
             ray.kill(self._actor)
 
@@ -149,7 +149,7 @@ class RemoteNode:
                 f"{self._name} needs nbharness {__version__} beside Ray, and has {found}. "
                 "Install it on every node"
             )
-        folders = [Path(os.path.normpath(self._site.root / folder)) for folder in (".", *settings.folders)]
+        folders = [Path(os.path.normpath(self._config.root / folder)) for folder in (".", *settings.folders)]
         base = Path(os.path.commonpath(folders))
         outermost = {folder for folder in folders if not any(other in folder.parents for other in folders)}
         hidden = {
@@ -159,6 +159,6 @@ class RemoteNode:
         actor: Any = ray.remote(NodeAgent).options(
             num_cpus=0, max_concurrency=8, scheduling_strategy=self._here
         )
-        self._actor = actor.remote(self._site, os.path.relpath(self._site.root, base))
+        self._actor = actor.remote(self._config, os.path.relpath(self._config.root, base))
         for batch in transfer.in_batches(base, files):
             ray.get(self._actor.store.remote("project", batch))

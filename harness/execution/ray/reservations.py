@@ -10,13 +10,13 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from harness.capacity import Resources
 from harness.errors import InfrastructureError
-from harness.execution.peer import Stop, WorkerLost
 from harness.execution.ray.groups import SMALLEST_SHARE, Groups
+from harness.execution.workers.rpc import Stop, WorkerLost
+from harness.model.capacity import Resources
 from harness.units import format_duration
 
-PATIENCE = 30 * 60.0  # while Ray has room for none of our notebooks
+WAIT_LIMIT = 30 * 60.0  # while Ray has room for none of our notebooks
 
 
 @dataclass
@@ -59,10 +59,10 @@ class Reservations:
     def tidy(self) -> None:
         self._groups.tidy()
 
-    def _check_patience(self, since: float) -> None:
-        if not self._held and time.monotonic() - max(since, self._last_held) > PATIENCE:
+    def _check_wait_limit(self, since: float) -> None:
+        if not self._held and time.monotonic() - max(since, self._last_held) > WAIT_LIMIT:
             raise InfrastructureError(
-                f"Ray had no room for it for {format_duration(PATIENCE)}. `ray status` shows what is in use"
+                f"Ray had no room for it for {format_duration(WAIT_LIMIT)}. `ray status` shows what is in use"
             )
 
     @contextlib.contextmanager
@@ -81,7 +81,7 @@ class Reservations:
             located, since = holder.locate.remote(), time.monotonic()
             while not stop.is_set() and not ray.wait([located], timeout=0.1)[0]:
                 self._groups.tidy(placed_seconds=0)
-                self._check_patience(since)
+                self._check_wait_limit(since)
             try:
                 reservation = None
                 if not stop.is_set():
@@ -96,7 +96,7 @@ class Reservations:
     @contextlib.contextmanager
     def _group(self, need: Resources, node: str | None, stop: Stop) -> Iterator[Reservation | None]:
         since = time.monotonic()
-        group = self._groups.obtain(need, node, stop, lambda: self._check_patience(since))
+        group = self._groups.obtain(need, node, stop, lambda: self._check_wait_limit(since))
         try:
             yield Reservation(group.node, []) if group and group.node else None
         except BaseException:

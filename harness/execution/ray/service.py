@@ -8,15 +8,15 @@ from typing import Any
 
 import ray
 
-from harness.capacity import Resources
 from harness.errors import InfrastructureError
-from harness.execution.job import Site
-from harness.execution.peer import Stop, WorkerLost
+from harness.execution.job import WorkerConfig
 from harness.execution.ray.autoscaler import obtainable
 from harness.execution.ray.embedded import start_embedded
-from harness.execution.ray.messages import Machines, Placement, RaySettings
+from harness.execution.ray.messages import Placement, RayMachines, RaySettings
 from harness.execution.ray.remote import RemoteNode, connect
 from harness.execution.ray.reservations import Reservation, Reservations
+from harness.execution.workers.rpc import Stop, WorkerLost
+from harness.model.capacity import Resources
 
 Report = Callable[[object], None]
 WATCH_SECONDS = 0.5
@@ -24,12 +24,12 @@ PLACEMENT_TRIES = 4
 
 
 class Service:
-    def __init__(self, settings: RaySettings, site: Site) -> None:
-        self._settings, self._site = settings, site
+    def __init__(self, settings: RaySettings, config: WorkerConfig) -> None:
+        self._settings, self._config = settings, config
         if settings.address:
             self._own_node = connect(settings.address)
         else:
-            start_embedded(settings, site.scratch.sockets / f"r{os.getpid() % 1000}")
+            start_embedded(settings, config.scratch.sockets / f"r{os.getpid() % 1000}")
             self._own_node = ray.get_runtime_context().get_node_id()
         self._reservations = Reservations(is_shared=bool(settings.address))
         self._lock = threading.Lock()
@@ -43,11 +43,11 @@ class Service:
             need for need in self._settings.needs if not any(one.holds(need) for one in present.values())
         ]
         possible = obtainable(too_large) if self._settings.address else ()
-        report(Machines(present, possible))
+        report(RayMachines(present, possible))
         while not stop.wait(WATCH_SECONDS):
             if self._settings.address and (now := self._survey()) != present:
                 present = now
-                report(Machines(present, possible))
+                report(RayMachines(present, possible))
             self._reservations.tidy()
 
     def hold(self, report: Report, stop: Stop, kill: Stop, need: Resources, here_only: bool) -> None:
@@ -107,7 +107,7 @@ class Service:
         self._check_alive(node)
         with self._lock:
             if node not in self._remote_nodes or self._remote_nodes[node].is_lost:
-                self._remote_nodes[node] = RemoteNode(node, self._names[node], self._settings, self._site)
+                self._remote_nodes[node] = RemoteNode(node, self._names[node], self._settings, self._config)
             return self._remote_nodes[node]
 
     def _survey(self) -> dict[str, Resources]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import InfrastructureError
-from harness.event_log import EVENT_LOG
 from harness.limits import MIB, UPLOAD_BYTES
+from harness.model.event_log import EVENT_LOG
 from harness.units import format_bytes
 
 BATCH_BYTES = 8 * MIB

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.diagnostics import DIAGNOSTICS_VERSION, Diagnostics, PodRecord
+from harness.model.diagnostics import DIAGNOSTICS_VERSION, Diagnostics, PodRecord
 from harness.report.html.cells import Cell
 
 

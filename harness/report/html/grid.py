@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from harness.events import Status
-from harness.results import NotebookResult
+from harness.model.events import Status
+from harness.model.results import NotebookResult
 
 WORST_FIRST = (
     Status.FAILED,

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.events import Event, RunFinished
 from harness.files import write_whole
+from harness.model.events import Event, RunFinished
+from harness.model.results import NotebookResult, Results
 from harness.report import totals, wording
 from harness.report.html.grid import WORST_FIRST, grid
 from harness.report.html.layout import INDEX_FILE, assets, page_files
 from harness.report.html.links import list_files
 from harness.report.html.timeline import timeline
 from harness.report.reporter import Reporter
-from harness.results import NotebookResult, Results
 
 _STATES = (*map(str, WORST_FIRST[:4]), "running", "queued", *map(str, WORST_FIRST[4:]))
 _REASON_CHARACTERS_IN_ALL = 250_000  # so that a thousand long reasons leave the index small

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from harness.events import Attempt
-from harness.results import NotebookResult
+from harness.model.events import Attempt
+from harness.model.results import NotebookResult
 
 INDEX_FILE = "index.html"
 

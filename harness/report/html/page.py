@@ -6,8 +6,9 @@ Each earlier attempt gets a page of its own. What a page needs beside itself lie
 from pathlib import Path
 from urllib.parse import quote
 
-from harness.events import Attempt
 from harness.files import write_whole
+from harness.model.events import Attempt
+from harness.model.results import NotebookResult
 from harness.report.html import templating
 from harness.report.html.activity import activity_by_cell, read_diagnostics
 from harness.report.html.cells import ExecutedNotebook, read_executed
@@ -17,7 +18,6 @@ from harness.report.html.images import write_thumbnail
 from harness.report.html.layout import attempt_folder, attempt_page, page_files
 from harness.report.html.links import list_files
 from harness.report.html.outputs import OutputRenderer
-from harness.results import NotebookResult
 from harness.units import counted, format_bytes
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.events import Attempt
+from harness.model.events import Attempt
+from harness.model.results import NotebookResult, Results
 from harness.report.html.charts import Axis, Chart, Steps, peak, summed
 from harness.report.wording import shortened
-from harness.results import NotebookResult, Results
 from harness.units import format_duration
 
 _WAITS_IN_ALL = 2_000  # past about this many, only each notebook's longest are drawn

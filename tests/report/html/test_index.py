@@ -1,14 +1,14 @@
 import re
 
-from harness import events
-from harness.event_log import read_events
 from harness.files import write_whole
+from harness.model import events
+from harness.model.event_log import read_events
+from harness.model.results import Results, advance
 from harness.report.html import index
 from harness.report.html.charts import summed
 from harness.report.html.index import IndexReporter, write_index
 from harness.report.html.page import write_page
 from harness.report.html.timeline import timeline
-from harness.results import Results, advance
 from tests.report.html.stored_runs import PNG, START, cell, shown, store_run
 
 

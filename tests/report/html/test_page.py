@@ -3,8 +3,8 @@ import re
 import pytest
 
 from harness import limits
-from harness.diagnostics import ContainerRecord, Diagnostics, EventRecord, PodRecord
-from harness.event_log import to_json
+from harness.model.diagnostics import ContainerRecord, Diagnostics, EventRecord, PodRecord
+from harness.model.event_log import to_json
 from harness.report.html.page import warm_up, write_page, write_plain_page
 from tests.report.html.stored_runs import PNG, PNG_BYTES, START, cell, printed, prose, shown, store_run
 

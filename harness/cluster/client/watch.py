@@ -1,0 +1,123 @@
+"""Keeps up with a collection of objects, through broken connections and expired versions."""
+
+import json
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from harness.cluster.client.api import Api, Stream
+from harness.cluster.client.kubeconfig import Json
+from harness.cluster.errors import ApiError
+
+WATCH_SECONDS = 120  # then the server ends it, so that a connection which died silently is noticed
+
+
+class Watch:
+    """Calls `on_change(object, is_deleted)` for what exists, and then from a thread for each change.
+
+    An object that went while the watch was broken is told as deleted with its identity alone.
+    """
+
+    def __init__(self, api: Api, path: str, on_change: Callable[[Json, bool], None]) -> None:
+        self._api, self._path, self._on_change = api, path, on_change
+        self._stream = Stream()
+        self._lock = threading.Lock()  # a stream that has been ended tells nothing more
+        self._is_stopped = False
+        self._version = ""
+        self._known: dict[str, Json] = {}
+        self.error: ApiError | None = None  # why it is behind just now
+
+    def start(self, stopped: threading.Event | None = None) -> None:
+        self._list(self._stream, stopped)
+        self._follow_in_thread()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._is_stopped = True
+            self._stream.end()
+
+    def catch_up(self) -> None:
+        """Return, after a second, once every change up to now has been told.
+
+        A listing would not do: it has nothing of an object that came and went.
+        """
+        with self._lock:
+            if self._is_stopped:
+                return
+            self._stream.end()
+            stream = self._stream = Stream()
+        try:
+            self._watch(stream, seconds=1)
+        except ApiError:
+            self._list(stream, stream.ended)
+        self._follow_in_thread()
+
+    def _follow_in_thread(self) -> None:
+        threading.Thread(target=self._follow, args=(self._stream,), name="watch", daemon=True).start()
+
+    def _follow(self, stream: Stream) -> None:
+        is_expired = False
+        while not stream.ended.is_set():
+            try:
+                if is_expired:
+                    self._list(stream, stream.ended)
+                is_expired = False
+                self._watch(stream, WATCH_SECONDS)
+                self.error = None
+                stream.ended.wait(0.1)
+            except ApiError as error:
+                # 410: the version is too old. 504: too new, after the server's store was restored.
+                is_expired |= error.status in (410, 504)
+                self.error = error
+                stream.ended.wait(0.1 if error.status in (0, 410) else 1)
+
+    def _list(self, stream: Stream, stopped: threading.Event | None) -> None:
+        missing, version = dict(self._known), ""
+        for page in self._api.pages(self._path, stopped=stopped):
+            version = page["metadata"]["resourceVersion"]
+            for item in page.get("items") or []:
+                missing.pop(item["metadata"]["uid"], None)
+                self._tell(stream, item, False)
+        for metadata in missing.values():
+            self._tell(stream, {"metadata": metadata}, True)
+        self._version = version
+
+    def _watch(self, stream: Stream, seconds: int) -> None:
+        query = {
+            "watch": "true",
+            "resourceVersion": self._version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": seconds,
+        }
+        for event in _documents(stream.read(self._api, self._path, query=query, seconds=seconds + 15)):
+            item, self.error = event["object"], None
+            if event["type"] == "ERROR":
+                raise ApiError(item.get("message", ""), item.get("code", 500))
+            if event["type"] != "BOOKMARK":
+                self._tell(stream, item, event["type"] == "DELETED")
+            with self._lock:
+                if not stream.ended.is_set():
+                    self._version = item["metadata"]["resourceVersion"]
+
+    def _tell(self, stream: Stream, item: Json, is_deleted: bool) -> None:
+        metadata = item["metadata"]
+        with self._lock:
+            if stream.ended.is_set():
+                return
+            if is_deleted:
+                self._known.pop(metadata["uid"], None)
+            else:
+                self._known[metadata["uid"]] = {
+                    key: metadata.get(key) for key in ("uid", "name", "namespace")
+                }
+            self._on_change(item, is_deleted)
+
+
+def _documents(chunks: Iterable[bytes]) -> Iterator[Any]:
+    rest = b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        try:
+            yield from [json.loads(line) for line in lines if line.strip()]
+        except ValueError:
+            raise ApiError("a watch sent something other than JSON", 500) from None

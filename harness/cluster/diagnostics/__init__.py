@@ -1,0 +1,1 @@
+"""What happened in a namespace, and the likely cause of a failure."""

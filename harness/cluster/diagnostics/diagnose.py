@@ -1,0 +1,124 @@
+"""What the cluster adds to a finished attempt: whose fault a failure was, its cause, and the evidence."""
+
+import contextlib
+import json
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from harness.cluster import namespaces
+from harness.cluster.client.api import Api
+from harness.cluster.commands import run_command
+from harness.cluster.diagnostics.cause import likely_cause
+from harness.cluster.diagnostics.evidence import Evidence
+from harness.cluster.diagnostics.recorder import Recorder
+from harness.cluster.errors import ApiError
+from harness.cluster.parallel import after, run_together
+from harness.cluster.pods import is_leaving
+from harness.files import write_whole
+from harness.model.events import Attempt, Status
+
+PROBE_SECONDS = 10
+RECENT_OUTAGE_SECONDS = 30  # an outage this shortly before a failure is taken for its cause
+ON_FAILURE_SECONDS = 60
+LAST_OUTPUT_BYTES = 4096
+
+
+class Diagnosis:
+    def __init__(
+        self,
+        api: Api,
+        namespace: str,
+        recorder: Recorder,
+        attempt: Attempt,
+        opened: float,
+        stopped: threading.Event,
+    ) -> None:
+        self._api, self._namespace, self._recorder, self._attempt = api, namespace, recorder, attempt
+        self._opened, self._stopped = opened, stopped
+        self._evidence = Evidence(api, namespace, recorder)
+        self._diagnostics = self._evidence.diagnostics
+        self._is_reachable = True
+
+    def examine(self, log_namespaces: Sequence[str], why_lost: str, output: Path) -> None:
+        attempt, evidence = self._attempt, self._evidence
+        self._is_reachable = not why_lost
+        outage = (why_lost or self._outage()) if attempt.status.is_failure else ""
+        can_ask = self._is_reachable and not self._stopped.is_set()
+        if can_ask:
+            evidence.catch_up(self._stopped)
+        evidence.take_recorded(with_logs=not attempt.status.is_pass)
+        attempt.pod_requests = self._recorder.peak
+        if not attempt.status.is_failure:
+            return
+        if can_ask:
+            evidence.gather(log_namespaces, self._opened, self._stopped)
+        if outage:
+            attempt.status = Status.ERROR
+        cause = self._diagnostics.cause = outage or self._cause(output)
+        if cause and cause not in attempt.reason:
+            attempt.reason = f"{attempt.reason} ({cause})" if attempt.reason else cause
+
+    def run_commands(
+        self, commands: Sequence[str], cwd: Path, env: Mapping[str, str], kubeconfig: str, scratch: Path
+    ) -> None:
+        """`cluster.on_failure`."""
+        if not (commands and kubeconfig and self._attempt.status.is_failure and self._is_reachable):
+            return
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            path = Path(folder, "kubeconfig")
+            path.touch(0o600)
+            path.write_text(kubeconfig)
+            env = {**env, "KUBECONFIG": str(path), "NBHARNESS_NAMESPACE": self._namespace}
+            for command in commands:
+                if not self._stopped.is_set():
+                    record = run_command(
+                        command,
+                        cwd=cwd,
+                        env=env,
+                        seconds=ON_FAILURE_SECONDS,
+                        stopped=self._stopped,
+                        masker=self._api.masker,
+                    )
+                    self._diagnostics.commands.append(record)
+
+    def store(self, path: Path, output: Path) -> None:
+        write_whole(path, json.dumps(self._api.masker.mask_data(asdict(self._diagnostics))))
+        self._attempt.diagnostics = Path(os.path.relpath(path, output)).as_posix()
+
+    def _outage(self) -> str:
+        """Return how the cluster let the notebook down, if it did."""
+        if self._stopped.is_set():
+            return ""
+        failed, server = time.time(), self._api.kubeconfig.server
+        was_down = self._api.last_outage > max(self._opened, failed - RECENT_OUTAGE_SECONDS)
+        path = f"{namespaces.PATH}/{self._namespace}"
+        found, is_missing = [], False
+        try:
+            probe = [lambda: found.append(self._api.get(path, retry_seconds=2))]
+            if not run_together(probe, after(PROBE_SECONDS, self._stopped)) and not self._stopped.is_set():
+                raise ApiError(f"the API server at {server} does not answer")
+        except ApiError as error:
+            if error.status in (0, 401) or error.status >= 500:
+                self._is_reachable = False
+                return f"the cluster went away: {error}"
+            is_missing = error.status == 404
+        if is_missing or (found and is_leaving(found[0])):
+            return f"namespace {self._namespace} was deleted while it ran"
+        if was_down or self._api.last_outage > failed:
+            return f"the cluster went away for a while: the API server at {server} did not answer"
+        return ""
+
+    def _cause(self, output: Path) -> str:
+        failure, printed = self._attempt.failure, b""
+        error = f"{failure.traceback}\n{failure.error_value}" if failure else self._attempt.reason
+        if self._attempt.log:  # where kubectl's complaint is, which no exception holds
+            with contextlib.suppress(OSError), open(output / self._attempt.log, "rb") as log:
+                log.seek(max(0, log.seek(0, os.SEEK_END) - LAST_OUTPUT_BYTES))
+                printed = log.read()
+        now = self._api.server_time()
+        return likely_cause(self._evidence, error, printed.decode(errors="replace"), now, self._api.masker)

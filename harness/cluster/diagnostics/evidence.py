@@ -1,0 +1,166 @@
+"""Gathers what happened in a namespace into Diagnostics. What cannot be had becomes a note."""
+
+import json
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from harness.cluster import pods
+from harness.cluster.client.api import Api
+from harness.cluster.client.discovery import Resource, discover
+from harness.cluster.client.kubeconfig import Json
+from harness.cluster.completion import status_of
+from harness.cluster.diagnostics.logs import fetch_log
+from harness.cluster.diagnostics.recorder import PodHistory, Recorder
+from harness.cluster.errors import ApiError
+from harness.cluster.parallel import after, run_together
+from harness.limits import OBJECT_STATUS_BYTES, POD_LOGS, POD_RECORDS
+from harness.model.diagnostics import ContainerRecord, Diagnostics, ObjectRecord, PodRecord
+from harness.text import one_line
+
+GATHER_SECONDS = 30
+_BRIEFLY = {"retry_seconds": 0.5, "seconds": 10}
+_NOT_LISTED = {("", "secrets"), ("", "pods"), ("", "events"), ("events.k8s.io", "events")}
+_IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+
+
+class Evidence:
+    """`catch_up`, then `take_recorded`, then for a failure `gather`."""
+
+    def __init__(self, api: Api, namespace: str, recorder: Recorder) -> None:
+        self._api, self._namespace, self._recorder = api, namespace, recorder
+        self.diagnostics = Diagnostics(namespace)
+        self.pods: list[tuple[PodHistory, PodRecord]] = []
+        self.unattended: list[ObjectRecord] = []  # custom resources that were never given a status
+
+    def catch_up(self, stopped: threading.Event) -> None:
+        """The watches may be a moment behind the notebook."""
+
+        def read(plural: str, tell: Callable[[Json, bool], None]) -> None:
+            with self._noting(plural):
+                for item in self._api.items(f"/api/v1/namespaces/{self._namespace}/{plural}", **_BRIEFLY):
+                    tell(item, False)
+
+        jobs = [
+            partial(read, "pods", self._recorder.on_pod),
+            partial(read, "events", self._recorder.on_event),
+        ]
+        run_together(jobs, after(3, stopped))
+
+    def take_recorded(self, with_logs: bool) -> None:
+        self.pods = [(history, self._record(history)) for history in self._recorder.histories()]
+        self.diagnostics.pods = [record for _, record in self.pods]
+        self.diagnostics.events = self._recorder.events()
+        if self._recorder.is_cut:
+            self.diagnostics.notes.append(f"At most {POD_RECORDS} pods and {POD_RECORDS} events are kept.")
+        if with_logs:
+            for history, record in self.pods:
+                for container in record.containers:
+                    container.log, container.previous_log = self._recorder.logs.texts(
+                        history.pod, container.name
+                    )
+
+    def gather(self, log_namespaces: Sequence[str], since: float, stopped: threading.Event) -> None:
+        is_over = after(GATHER_SECONDS, stopped)
+        troubled_first = sorted(self.pods, key=lambda pair: not pair[0].problem)
+        jobs = self._log_jobs([(h.pod, record) for h, record in troubled_first if not h.is_deleted], None)
+        planners = [
+            partial(self._plan_objects, jobs),
+            *(partial(self._plan_system_logs, jobs, namespace, since) for namespace in log_namespaces),
+        ]
+        if not (run_together(planners, is_over) and run_together(jobs, is_over)):
+            self.diagnostics.notes.append("There was no time to collect everything.")
+        objects = sorted(self.diagnostics.objects, key=lambda o: (not o.status, o.kind, o.name))
+        self.diagnostics.objects = objects[:POD_RECORDS]
+        if objects[POD_RECORDS:]:
+            self.diagnostics.notes.append(f"{POD_RECORDS} of {len(objects)} objects are kept.")
+
+    def _record(self, history: PodHistory) -> PodRecord:
+        pod = history.pod
+        return PodRecord(
+            name=pod["metadata"]["name"],
+            namespace=pod["metadata"]["namespace"],
+            created=pods.timestamp(pod["metadata"].get("creationTimestamp")),
+            phase=pods.phase(pod),
+            node=pod["spec"].get("nodeName"),
+            deleted=history.is_deleted or pods.is_leaving(pod),
+            problem=one_line(self._api.masker.mask(history.problem.text)) if history.problem else "",
+            requests=pods.requests(pod),
+            states=history.states,
+            containers=[
+                ContainerRecord(name, is_init, pods.container_state(status), status.get("restartCount", 0))
+                for name, is_init, status in pods.containers(pod)
+            ],
+        )
+
+    def _log_jobs(self, found: list[tuple[Json, PodRecord]], since: float | None) -> list[Callable[[], None]]:
+        jobs: list[Callable[[], None]] = [
+            partial(self._read_logs, pod, container, since)
+            for pod, record in found
+            for container in record.containers
+            if container.restarts or not container.state.startswith("waiting")
+        ]
+        if jobs[POD_LOGS:]:
+            namespace = found[0][1].namespace
+            self.diagnostics.notes.append(
+                f"Logs of {POD_LOGS} of {len(jobs)} containers in {namespace} were read."
+            )
+        return jobs[:POD_LOGS]
+
+    def _read_logs(self, pod: Json, container: ContainerRecord, since: float | None) -> None:
+        span = {} if since is None else {"sinceSeconds": math.ceil(time.time() - since) + 1}
+        what = f"log of {pod['metadata']['name']}, container {container.name}"
+        with self._noting(f"the {what}", unless=container.log):
+            container.log = fetch_log(self._api, pod, container.name, **span)
+        if container.restarts:
+            with self._noting(f"the previous {what}", unless=container.previous_log):
+                container.previous_log = fetch_log(self._api, pod, container.name, previous="true", **span)
+
+    def _plan_system_logs(self, jobs: list[Callable[[], None]], namespace: str, since: float) -> None:
+        with self._noting(f"the pods of {namespace}"):
+            listed = self._api.items(f"/api/v1/namespaces/{namespace}/pods", **_BRIEFLY)[:POD_RECORDS]
+            found = [(pod, self._record(PodHistory(pod, pods.problem(pod)))) for pod in listed]
+            self.diagnostics.system_pods.extend(record for _, record in found)
+            jobs.extend(self._log_jobs(found, since))
+            if not found:
+                self.diagnostics.notes.append(f"cluster.logs names {namespace}, which has no pods.")
+
+    def _plan_objects(self, jobs: list[Callable[[], None]]) -> None:
+        with self._noting("the kinds of object"):
+            preferred = {(r.group, r.plural): r for r in reversed(discover(self._api, **_BRIEFLY))}
+            jobs.extend(
+                partial(self._read_objects, resource)
+                for key, resource in preferred.items()
+                if resource.is_namespaced and resource.can_watch and key not in _NOT_LISTED
+            )
+
+    def _read_objects(self, resource: Resource) -> None:
+        with self._noting(resource.plural):
+            for item in self._api.items(resource.path(self._namespace), **_BRIEFLY):
+                name, status = item["metadata"]["name"], status_of(item)
+                if (resource.kind, name) in _IN_EVERY_NAMESPACE:
+                    continue
+                if len(json.dumps(status)) > OBJECT_STATUS_BYTES:
+                    self.diagnostics.notes.append(
+                        f"The status of {resource.kind} {name} was cut to its small parts."
+                    )
+                    small = [
+                        (k, v) for k, v in status.items() if len(json.dumps(v)) < OBJECT_STATUS_BYTES // 8
+                    ]
+                    status = dict(small[:8])
+                created = pods.timestamp(item["metadata"].get("creationTimestamp"))
+                record = ObjectRecord(resource.kind, name, created, status)
+                self.diagnostics.objects.append(record)
+                if resource.is_custom and resource.has_status and not status_of(item):
+                    self.unattended.append(record)
+
+    @contextmanager
+    def _noting(self, what: str, unless: str = "") -> Iterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            if not unless:
+                self.diagnostics.notes.append(f"Could not read {what}: {one_line(str(error))}")

@@ -1,0 +1,126 @@
+"""Remembers a namespace's pods and events while it lives, also those that the notebook deletes."""
+
+import threading
+import time
+from dataclasses import dataclass, field, replace
+
+from harness.cluster import pods
+from harness.cluster.client.api import Api
+from harness.cluster.client.kubeconfig import Json
+from harness.cluster.client.watch import Watch
+from harness.cluster.diagnostics.logs import LogCopies
+from harness.limits import POD_RECORDS
+from harness.model.diagnostics import EventRecord
+
+STATES_PER_POD = 50
+
+
+@dataclass
+class PodHistory:
+    pod: Json  # as last seen
+    problem: pods.Problem | None = None
+    troubled_since: float = 0
+    is_deleted: bool = False
+    states: list[tuple[float, str]] = field(default_factory=list)
+
+    def note(self, state: str) -> None:
+        if not self.states or self.states[-1][1] != state:
+            self.states = [*self.states[: STATES_PER_POD - 1], (time.time(), state)]
+
+
+class Recorder:
+    def __init__(self, api: Api, namespace: str) -> None:
+        self.logs = LogCopies(api)
+        self.is_cut = False
+        self.peak: list[dict[str, float]] = []  # the requests of the pods that lived together
+        self._lock = threading.Lock()
+        self._histories: dict[str, PodHistory] = {}
+        self._live: dict[str, dict[str, float]] = {}
+        self._events: dict[str, EventRecord] = {}
+        self._event_watch = Watch(api, f"/api/v1/namespaces/{namespace}/events", self.on_event)
+
+    def start(self, stopped: threading.Event) -> None:
+        self._event_watch.start(stopped)
+
+    def stop(self) -> None:
+        self._event_watch.stop()
+        self.logs.stop()
+
+    def histories(self) -> list[PodHistory]:
+        with self._lock:
+            return [replace(history) for history in self._histories.values()]
+
+    def events(self) -> list[EventRecord]:
+        with self._lock:
+            return sorted(self._events.values(), key=lambda event: event.time)
+
+    def on_pod(self, pod: Json, is_deleted: bool) -> None:
+        """Told by a watch and by a last listing, so states may come out of order."""
+        uid = pod["metadata"]["uid"]
+        pod["metadata"].pop("managedFields", None)
+        with self._lock:
+            history = self._histories.get(uid)
+            if history and (history.is_deleted or (not is_deleted and _version(pod) < _version(history.pod))):
+                return
+            if "spec" in pod:
+                history = history or self._begin(pod)
+                self._advance(history, pod, is_deleted)
+            if is_deleted and history:
+                history.is_deleted = True
+                history.note("Deleted")
+            self._count(uid, None if is_deleted or pods.has_ended(pod) or pods.is_leaving(pod) else pod)
+        if not is_deleted:
+            self.logs.observe(pod)
+
+    def on_event(self, event: Json, is_deleted: bool) -> None:
+        if is_deleted:
+            return
+        series, about = event.get("series") or {}, event.get("involvedObject") or {}
+        when = series.get("lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
+        record = EventRecord(
+            time=pods.timestamp(when or event["metadata"]["creationTimestamp"]),
+            type=event.get("type") or "Normal",
+            reason=event.get("reason") or "",
+            object=f"{about.get('kind', '')}/{about.get('name', '')}",
+            message=event.get("message") or "",
+            count=series.get("count") or event.get("count") or 1,
+        )
+        with self._lock:
+            self._events[event["metadata"]["uid"]] = record
+            if len(self._events) > POD_RECORDS:
+                self.is_cut = True
+                del self._events[min(self._events, key=lambda uid: self._events[uid].type != "Normal")]
+
+    def _begin(self, pod: Json) -> PodHistory:
+        if len(self._histories) >= POD_RECORDS:
+            self.is_cut = True
+            del self._histories[min(self._histories, key=lambda uid: bool(self._histories[uid].problem))]
+        return self._histories.setdefault(pod["metadata"]["uid"], PodHistory(pod))
+
+    def _advance(self, history: PodHistory, pod: Json, is_deleted: bool) -> None:
+        # Deleting a pod ends its containers, which is no problem of theirs.
+        problem = pods.problem(pod)
+        is_going = is_deleted or pods.is_leaving(pod)
+        if not is_going or (problem and problem.trouble <= pods.Trouble.EVICTED):
+            history.problem = problem
+            history.troubled_since = (history.troubled_since or time.time()) if problem else 0
+        history.pod = pod
+        history.note(pods.summary(pod))
+
+    def _count(self, uid: str, live_pod: Json | None) -> None:
+        if not live_pod:
+            self._live.pop(uid, None)
+        elif (requests := pods.requests(live_pod)) != self._live.get(uid):
+            self._live[uid] = requests
+            self.peak = max(self.peak, list(self._live.values()), key=_weight)
+
+
+def _weight(together: list[dict[str, float]]) -> tuple[float, ...]:
+    """The scarcest resource decides which moment was the peak."""
+    amounts = pods.total(together)
+    return amounts["gpus"], amounts["cpus"], amounts["memory"], len(together)
+
+
+def _version(item: Json) -> int:
+    version = item["metadata"].get("resourceVersion", "")
+    return int(version) if version.isdecimal() else 0

@@ -1,0 +1,1 @@
+"""The Kind cluster that a run creates, or reuses."""

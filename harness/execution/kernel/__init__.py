@@ -1,0 +1,1 @@
+"""Choosing, starting, measuring and ending a kernel, from its attempt's process."""

@@ -1,0 +1,84 @@
+"""Which program is a notebook's kernel."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from string import Template
+from typing import Any
+
+from jupyter_client.kernelspec import KernelSpec, KernelSpecManager, NoSuchKernel
+
+from harness.execution.attempt.outcome import Outcome
+from harness.model.events import Status
+from harness.model.plan import Notebook
+
+IPYKERNEL_ARGUMENTS = ["-m", "ipykernel_launcher", "-f", "{connection_file}"]
+
+
+@dataclass(frozen=True)
+class KernelChoice:
+    name: str = "python3"
+    language: str = "python"
+    python: str | None = None  # set for a plain ipykernel, which can be warm or have a layer
+    argv: tuple[str, ...] = ()  # of any other kernel
+    env: Mapping[str, str] = field(default_factory=dict)
+    interrupt_by_message: bool = False
+    warning: str = ""
+    is_notebooks_python: bool = False  # and so that of a launcher
+
+    def command(self, connection_file: str) -> list[str]:
+        argv = self.argv
+        if self.python:
+            argv = (self.python, *IPYKERNEL_ARGUMENTS, "--HistoryManager.hist_file=:memory:")
+        return [word.replace("{connection_file}", connection_file) for word in argv]
+
+
+def choose_kernel(notebook: Notebook, metadata: Mapping[str, Any]) -> KernelChoice:
+    saved = _mapping(metadata.get("kernelspec"))
+    name = notebook.kernel or str(saved.get("name") or "")
+    language = str(saved.get("language") or _mapping(metadata.get("language_info")).get("name") or "")
+    is_python = "python" in language.lower() or (not language and name.lower() not in ("ir", "bash"))
+    if not notebook.kernel and is_python and (notebook.python or name in ("", "python", "python3")):
+        return KernelChoice(python=_interpreter(notebook), is_notebooks_python=True)
+    specs = KernelSpecManager()
+    try:
+        return _from_spec(name, specs.get_kernel_spec(name), notebook)
+    except NoSuchKernel:
+        installed = ", ".join(sorted(specs.find_kernel_specs())) or "none"
+    except ValueError as error:
+        raise Outcome(Status.ERROR, f'the kernel.json of "{name}" is damaged: {error}') from None
+    if notebook.kernel or not is_python:
+        reason = f'the kernel "{name or language}" is not installed (installed: {installed})'
+        raise Outcome(Status.SKIPPED, reason)
+    warning = f'the kernel "{name}" is not installed, so it ran on the harness\'s Python'
+    return KernelChoice(python=sys.executable, warning=warning, is_notebooks_python=True)
+
+
+def _mapping(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else {}
+
+
+def _interpreter(notebook: Notebook) -> str:
+    found = shutil.which(notebook.python) if notebook.python else sys.executable
+    if not found:
+        raise Outcome(Status.SKIPPED, f'the interpreter "{notebook.python}" is not installed')
+    return os.path.abspath(found)
+
+
+def _from_spec(name: str, spec: KernelSpec, notebook: Notebook) -> KernelChoice:
+    if not spec.argv:
+        raise Outcome(Status.ERROR, f'the kernel.json of "{name}" has no argv')
+    program, *arguments = (word.replace("{resource_dir}", spec.resource_dir) for word in spec.argv)
+    if re.fullmatch(r"python(3(\.\d+)?)?", program):  # Jupyter, too, takes this for its own
+        program = _interpreter(notebook)
+    if not shutil.which(program):
+        raise Outcome(Status.SKIPPED, f'the kernel "{name}" needs {program}, which is not installed')
+    env = {key: Template(value).safe_substitute(os.environ) for key, value in spec.env.items()}
+    env = {key: value for key, value in env.items() if key not in notebook.env}
+    if [word for word in arguments if word != "-Xfrozen_modules=off"] == IPYKERNEL_ARGUMENTS:
+        return KernelChoice(name, python=program, env=env)
+    by_message = spec.interrupt_mode == "message"
+    return KernelChoice(name, spec.language.lower(), None, (program, *arguments), env, by_message)

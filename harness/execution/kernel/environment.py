@@ -1,0 +1,84 @@
+"""The variables that a kernel sees, and the private folder that they point into."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.execution.job import Job, WorkerConfig
+
+EMPTY_KUBECONFIG = "apiVersion: v1\nkind: Config\nclusters: []\ncontexts: []\nusers: []\n"
+
+
+class Workspace:
+    """An attempt's files before masking. Nothing here is in the report."""
+
+    def __init__(self, config: WorkerConfig, job: Job) -> None:
+        self.folder = config.scratch.files / job.key
+        self.output = self.folder / "output"
+        self.inputs = self.folder / "inputs"
+        self.layer = self.folder / "layer"
+        self.kubeconfig = self.folder / "kubeconfig"
+        self.temporary = self.folder / "tmp"
+        self.variables = self.folder / "variables.json"  # what the kernel and its layer added
+
+
+def write_private(path: Path, text: str) -> None:
+    with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text)
+
+
+def prepare_machine(config: WorkerConfig) -> None:
+    if config.has_cluster:
+        write_private(_empty_kubeconfig(config), EMPTY_KUBECONFIG)
+
+
+def _empty_kubeconfig(config: WorkerConfig) -> Path:
+    return config.scratch.files / "empty-kubeconfig"
+
+
+def interpreter_environment(config: WorkerConfig, python: str | None) -> dict[str, str]:
+    """What every kernel of this interpreter starts from."""
+    env = dict(os.environ)
+    env.pop("NBHARNESS_NAMESPACE", None)
+    env["CUDA_VISIBLE_DEVICES"] = ""
+    env["JPY_PARENT_PID"] = "1"  # its supervisor ends it, so it need not poll for a parent
+    if config.has_cluster:
+        env["KUBECONFIG"] = str(_empty_kubeconfig(config))
+        for in_cluster in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"):
+            env.pop(in_cluster, None)
+    if config.shares_ray:
+        env["RAY_ADDRESS"] = "local"  # else a notebook's own ray.init() joins the cluster that runs it
+    if python and (Path(python).parent.parent / "pyvenv.cfg").exists():
+        programs, path = str(Path(python).parent), env.get("PATH", os.defpath)
+        env["PATH"] = path if path.split(os.pathsep)[0] == programs else programs + os.pathsep + path
+    return env
+
+
+def notebook_variables(job: Job) -> dict[str, str]:
+    """Those that mean the same on every machine."""
+    namespace = {"NBHARNESS_NAMESPACE": job.attempt.namespace} if job.attempt.namespace else {}
+    return {
+        **job.notebook.env,
+        **job.secret_variables,
+        **namespace,
+        "NBHARNESS_NAME": job.notebook.name,
+        "NBHARNESS_ATTEMPT": str(job.attempt.number),
+    }
+
+
+def attempt_environment(
+    config: WorkerConfig, job: Job, python: str | None, extra: Mapping[str, str]
+) -> dict[str, str]:
+    workspace = Workspace(config, job)
+    return {
+        **interpreter_environment(config, python),
+        # The Kubernetes client copies the kubeconfig's keys there, and a killed kernel would leave them.
+        **({"TMPDIR": str(workspace.temporary)} if job.kubeconfig else {}),
+        **notebook_variables(job),
+        **extra,  # a layer's variables build on the notebook's
+        **({"KUBECONFIG": str(workspace.kubeconfig)} if job.kubeconfig else {}),
+        "CUDA_VISIBLE_DEVICES": ",".join(job.attempt.gpu_ids),
+        "NBHARNESS_OUTPUT_DIR": str(workspace.output),
+        "NBHARNESS_INPUT_DIR": str(workspace.inputs),
+        "PWD": os.path.normpath(config.root / job.notebook.cwd),
+    }

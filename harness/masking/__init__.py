@@ -1,0 +1,1 @@
+"""Keeps secrets out of everything that a run shows or stores."""

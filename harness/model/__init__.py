@@ -1,0 +1,1 @@
+"""What every layer shares: the plan, the options, verdicts, events and results."""

@@ -1,0 +1,76 @@
+"""events.jsonl: one JSON object a line, appended as things happen."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import is_dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from harness.errors import UsageError
+from harness.model import events
+from harness.model.results import Results, advance
+
+EVENT_LOG = "events.jsonl"
+
+
+def to_json(value: object, indent: int | None = None) -> str:
+    """Strict JSON, with dataclasses as objects."""
+
+    def fields(other: object) -> Any:
+        return vars(other) if is_dataclass(other) else str(other)
+
+    return json.dumps(value, default=fields, allow_nan=False, indent=indent)
+
+
+def event_line(event: events.Event) -> str:
+    return to_json({"event": type(event).__name__, **vars(event)}) + "\n"
+
+
+@cache
+def _reader(kind: str) -> Any:
+    from pydantic import TypeAdapter
+
+    event_class = getattr(events, kind)
+    if not issubclass(event_class, events.Event):
+        raise ValueError(kind)
+    return TypeAdapter(event_class)
+
+
+def read_events(folder: Path) -> Iterator[events.Event]:
+    """A last line that a kill cut short is left out."""
+    path = folder / EVENT_LOG
+    try:
+        lines = path.open("rb")
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}. Name the output folder of a run.") from None
+    with lines:
+        for number, line in enumerate(lines, 1):
+            try:
+                fields = json.loads(line)
+                if fields.get("version", 0) > events.EVENTS_VERSION:
+                    raise UsageError(f"{path} was written by a newer nbharness. Upgrade to read it.")
+                yield _reader(fields.pop("event")).validate_python(fields)
+            except (ValueError, KeyError, TypeError, AttributeError):
+                if line.endswith(b"\n") and line.strip():
+                    raise UsageError(
+                        f"{path}:{number}: not an event. Remove the line, or run again."
+                    ) from None
+
+
+def fold(stream: Iterable[events.Event], origin: Path) -> Results:
+    remaining = iter(stream)
+    start = next(remaining, None)
+    if not isinstance(start, events.RunStarted):
+        raise UsageError(f"{origin / EVENT_LOG} does not begin with the start of a run. Run again.")
+    results = Results(start)
+    for event in remaining:
+        try:
+            advance(results, event)
+        except LookupError:
+            raise UsageError(f"{origin / EVENT_LOG} has lost some of its lines. Run again.") from None
+    return results
+
+
+def read_results(folder: Path) -> Results:
+    return fold(read_events(folder), folder)

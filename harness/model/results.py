@@ -1,0 +1,149 @@
+"""The state of a run, folded from its events. It is true after any prefix of them."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from harness.model import events
+from harness.model.capacity import Resources
+from harness.model.events import Attempt, CellFailure, ClusterFacts, ClusterFailed, Status
+
+BROKEN_OFF = "the run ended before this notebook did"
+
+
+@dataclass
+class NotebookResult:
+    """Until it has `finished` it counts as cancelled, so that a killed run is never green."""
+
+    name: str
+    path: str
+    folder: str
+    label: str = ""
+    tags: list[str] = field(default_factory=list)
+    parameters: dict[str, Any] = field(default_factory=dict)
+    rerun: str = ""
+    status: Status = Status.CANCELLED
+    reason: str = BROKEN_OFF
+    warnings: list[str] = field(default_factory=list)  # of the registry and the last attempt
+    attempts: list[Attempt] = field(default_factory=list)
+    waits: list[tuple[float, str]] = field(default_factory=list)  # since when, and for what
+    finished: float | None = None
+    unrunnable: bool = False
+    running: bool = False
+    cell: tuple[int, int] | None = None  # the last one that started, of how many
+
+    @property
+    def duration(self) -> float:
+        return sum(attempt.duration for attempt in self.attempts)
+
+    @property
+    def failure(self) -> CellFailure | None:
+        return self.attempts[-1].failure if self.attempts else None
+
+    @property
+    def notebook(self) -> str | None:
+        """The last executed notebook, relative to the output folder."""
+        return next((attempt.notebook for attempt in reversed(self.attempts) if attempt.notebook), None)
+
+    @property
+    def page(self) -> str | None:
+        """Its HTML page, relative to the output folder. A notebook that never started has none."""
+        return f"{self.folder}/index.html" if self.attempts else None
+
+
+class Results:
+    """One run. `notebooks` is in the registry's order."""
+
+    def __init__(self, start: events.RunStarted) -> None:
+        self.start = start
+        self.end: events.RunFinished | None = None
+        self.duration = 0.0
+        self.warnings: list[str] = []
+        self.machines: dict[str, Resources] = {}
+        self.cluster: ClusterFacts | None = None
+        self.cluster_failure: ClusterFailed | None = None
+        self.notebooks = [
+            NotebookResult(
+                planned.name,
+                planned.path,
+                planned.folder,
+                start.label,
+                planned.tags,
+                planned.parameters,
+                planned.rerun,
+                warnings=list(planned.warnings),
+            )
+            for planned in start.notebooks
+        ]
+        self._by_name = {notebook.name: notebook for notebook in self.notebooks}
+        self._registry_warnings = {planned.name: planned.warnings for planned in start.notebooks}
+
+    def __getitem__(self, name: str) -> NotebookResult:
+        return self._by_name[name]
+
+    @property
+    def counts(self) -> Counter[Status]:
+        return Counter(notebook.status for notebook in self.notebooks)
+
+    @property
+    def fail_on_causes(self) -> list[str]:
+        """The words of `--fail-on` that apply."""
+        applies = {
+            "skip": any(notebook.unrunnable for notebook in self.notebooks),
+            "flaky": self.counts[Status.FLAKY] > 0,
+            "warning": bool(self.warnings) or any(notebook.warnings for notebook in self.notebooks),
+        }
+        return [word for word in self.start.fail_on if applies.get(word)]
+
+    @property
+    def exit_status(self) -> int:
+        counts, end = self.counts, self.end
+        if end and end.signal:
+            return 128 + end.signal
+        if counts[Status.FAILED] or counts[Status.TIMEOUT] or (end and end.timed_out) or self.fail_on_causes:
+            return 1
+        if not end or end.error or counts[Status.ERROR] or counts[Status.CANCELLED]:
+            return 3
+        if not self.notebooks and self.start.may_be_empty:
+            return 0
+        return 4 if counts[Status.SKIPPED] == len(self.notebooks) else 0
+
+    def _apply(self, event: events.Event) -> None:
+        self.duration = max(self.duration, event.time - self.start.time)
+        match event:
+            case events.MachinesChanged():
+                self.machines.update(event.machines)
+            case events.ClusterReady():
+                self.cluster = event.facts
+            case events.ClusterFailed():
+                self.cluster_failure = event
+            case events.RunWarned():
+                self.warnings.append(event.message)
+            case events.RunFinished():
+                self.end = event
+            case events.NotebookWaiting():
+                self[event.name].waits.append((event.time, event.reason))
+            case events.AttemptStarted():
+                notebook = self[event.name]
+                notebook.attempts.append(replace(event.attempt, reason=BROKEN_OFF))
+                notebook.running, notebook.cell = True, None
+            case events.CellStarted():
+                notebook = self[event.name]
+                notebook.cell = (event.cell, event.cells)
+                notebook.attempts[-1].duration = event.time - notebook.attempts[-1].started
+            case events.AttemptFinished():
+                notebook = self[event.name]
+                if notebook.running:
+                    notebook.attempts.pop()
+                notebook.attempts.append(event.attempt)
+                notebook.warnings = [*self._registry_warnings[event.name], *event.attempt.warnings]
+                notebook.running = False
+            case events.NotebookFinished():
+                notebook = self[event.name]
+                notebook.status, notebook.reason = event.status, event.reason
+                notebook.unrunnable, notebook.finished = event.unrunnable, event.time
+
+
+def advance(results: Results, event: events.Event) -> None:
+    """Fold in the next event. A function, so that it is no part of the public `Results`."""
+    results._apply(event)

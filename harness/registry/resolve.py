@@ -1,0 +1,177 @@
+"""Settles a run's settings, and the flags over them, into the plan's Notebook."""
+
+import os
+import posixpath
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.model.options import Options
+from harness.model.plan import DEFAULT_TIMEOUT, Notebook, Workload
+from harness.registry.entries import Target
+from harness.registry.mistakes import Mistakes, Written
+from harness.registry.parameters import given_values, secret_variables, why_not_taken
+from harness.registry.paths import Tree
+from harness.registry.runs import Variant
+from harness.registry.schema.values import Template
+from harness.registry.sources import Sources
+
+_REQUIREMENTS_FILE = re.compile(r"(?:-r|--requirement)[ =]*(.+)|([^-][^@:]*\.(?:txt|in|lock))")
+
+
+def existing_path(written: Written, key: str, tree: Tree, mistakes: Mistakes) -> str:
+    path = tree.locate(written.text)
+    if not tree.exists(path):
+        advice = tree.suggest(path) or " Paths are relative to the registry."
+        mistakes.add(written.line, f'{key}: "{written.text}" does not exist.{advice}')
+    return path
+
+
+def interpreter(typed: str, base: Path) -> str:
+    """A path keeps its links, since a virtual environment's python is one."""
+    if re.fullmatch(r"3\.[0-9]+", typed):
+        return f"python{typed}"
+    path = os.path.abspath(base / os.path.expanduser(typed.replace("\\", "/")))
+    if os.path.exists(inside := os.path.join(path, "bin", "python")):
+        return inside
+    return path if set(typed) & set("/\\") else typed
+
+
+@dataclass
+class Resolver:
+    tree: Tree
+    sources: Sources
+    mistakes: Mistakes
+
+    def resolve(self, run: Variant, options: Options, tags: tuple[str, ...]) -> Notebook:
+        path, settings = run.target.path, run.target.settings
+        offered = given_values(run, options.parameter)
+        parameters = {name: value for name, value in offered.items() if self.sources.takes(path, name)}
+        gpus = self._amount(settings.get("gpus"), "gpus", path, offered) or 0
+        workload = self._workload(settings.get("workload", False), path, offered)
+        requirements, requirements_file = self._requirements(settings.get("requirements", ()))
+        return Notebook(
+            name=run.name,
+            path=path,
+            cwd=self._cwd(settings.get("cwd"), path),
+            tags=tags,
+            parameters=parameters,
+            timeout=options.timeout or settings.get("timeout", DEFAULT_TIMEOUT),
+            cell_timeout=settings.get("cell_timeout"),
+            cpus=self._amount(settings.get("cpus"), "cpus", path, offered),
+            memory=self._amount(settings.get("memory"), "memory", path, offered),
+            gpus=gpus,
+            workload=workload,
+            depends_on=tuple(needed.name for needed in run.depends_on),
+            locks=tuple(dict.fromkeys(settings.get("locks", ()))),
+            retries=settings.get("retries", 0) if options.retries is None else options.retries,
+            env=dict(settings.get("env", {})),
+            secrets=tuple(dict.fromkeys((*settings.get("secrets", ()), *secret_variables(parameters)))),
+            python=self._python(run.target, options),
+            kernel=settings["kernel"].text if "kernel" in settings else None,
+            requirements=requirements,
+            requirements_file=requirements_file,
+            preload=settings.get("preload", ()),
+            inputs=_globs(settings.get("inputs", ())),
+            artifacts=_globs(settings.get("artifacts", ())),
+            teardown=settings.get("teardown", ()),
+            allow_errors=settings.get("allow_errors", False),
+            skip=settings.get("skip") or None,
+            warnings=self._warnings(path, parameters, gpus, workload),
+        )
+
+    def _cwd(self, written: Written | None, path: str) -> str:
+        if written is None:
+            return posixpath.dirname(path) or "."
+        cwd = existing_path(written, "cwd", self.tree, self.mistakes)
+        if self.tree.exists(cwd) and not self.tree.is_folder(cwd):
+            self.mistakes.add(written.line, f'cwd: "{written.text}" is a file. Name a folder')
+        return cwd
+
+    def _python(self, target: Target, options: Options) -> str | None:
+        settings = target.settings
+        if options.python and not target.own_python and "kernel" not in settings:
+            return interpreter(options.python, Path.cwd())
+        return interpreter(settings["python"].text, self.tree.root) if "python" in settings else None
+
+    def _requirements(self, items: tuple[Written, ...]) -> tuple[tuple[str, ...], str | None]:
+        packages, file = [], None
+        for item in items:
+            named = _REQUIREMENTS_FILE.fullmatch(item.text)
+            if not named:
+                packages.append(item.text)
+            elif file:
+                self.mistakes.add(
+                    item.line, "requirements takes one file. Include the others from it, with -r"
+                )
+            else:
+                written = Written(named[1] or named[2], item.line)
+                file = existing_path(written, "requirements", self.tree, self.mistakes)
+        return tuple(packages), file
+
+    def _workload(self, stated: Any, path: str, offered: dict[str, Any]) -> Workload | None:
+        if stated is False:
+            return None
+        amounts = {
+            key: self._amount(stated.get(key), f"workload.{key}", path, offered)
+            for key in ("pods", "cpus", "memory", "gpus")
+        }
+        resources = {
+            name: self._amount(amount, f"workload.resources.{name}", path, offered)
+            for name, amount in stated.get("resources", {}).items()
+        }
+        manifests = [
+            existing_path(written, "workload.manifests", self.tree, self.mistakes)
+            for written in stated.get("manifests", ())
+        ]
+        return Workload(
+            **amounts,
+            resources={name: amount for name, amount in resources.items() if amount is not None},
+            manifests=tuple(Path(os.path.normpath(self.tree.root / manifest)) for manifest in manifests),
+            must_complete=stated.get("must_complete", ()),
+        )
+
+    def _amount(self, stated: Any, key: str, path: str, offered: dict[str, Any]) -> Any:
+        if not isinstance(stated, Template):
+            return stated
+        name = stated.parameter
+        try:
+            value = self._value_of(name, path, offered)
+            return None if value is None else stated.parse(str(value))
+        except ValueError as error:
+            self.mistakes.add(stated.line, f'{key}: "{{{{ {name} }}}}": {error}')
+            return None
+
+    def _value_of(self, name: str, path: str, offered: dict[str, Any]) -> Any:
+        """Return None if it is None, or can't be known because the notebook is unreadable."""
+        code = self.sources.code(path)
+        if code and not code.takes(name):
+            raise ValueError(why_not_taken(name, path, code))
+        if any(secret_variables(offered.get(name))):
+            raise ValueError("a secret can't be a resource. Give the parameter a plain value")
+        if name in offered or code is None:
+            return offered.get(name)
+        if name not in code.literals:
+            raise ValueError(f"{path} has no literal for it in its parameters cell. Set it under parameters")
+        return code.literals[name]
+
+    def _warnings(
+        self, path: str, parameters: dict[str, Any], gpus: float, workload: Workload | None
+    ) -> tuple[str, ...]:
+        warnings = []
+        if gpus and workload and not workload.gpus and not workload.resources:
+            warnings.append(
+                "gpus goes to the kernel, and its pods get none. The pods' GPUs go under workload"
+            )
+        if parameters and (code := self.sources.code(path)):
+            warnings += [
+                f'cell {code.overwritten[name]} overwrites the parameter "{name}". Remove that assignment'
+                for name in parameters
+                if name in code.overwritten
+            ]
+        return tuple(warnings)
+
+
+def _globs(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(pattern.replace("\\", "/") for pattern in patterns)

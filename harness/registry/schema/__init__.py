@@ -1,0 +1,1 @@
+"""The keys of notebooks.yaml, and how their values are read."""

@@ -1,0 +1,1 @@
+"""Which of the registry's runs a command means."""

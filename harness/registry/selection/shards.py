@@ -1,0 +1,66 @@
+"""--shard: the same split on any machine, as it depends only on the selection and on --durations."""
+
+import heapq
+import json
+import math
+import statistics
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.notebook_file import decode_text
+from harness.registry.dependencies import dependants_of, never_started, reachable
+from harness.registry.mistakes import Mistakes
+from harness.registry.runs import Variant
+
+
+def read_durations(path: Path, mistakes: Mistakes) -> dict[str, float]:
+    """A file that can't be read is a mistake: one machine going on without it would split differently."""
+    durations: dict[str, float] = {}
+    try:
+        for notebook in json.loads(decode_text(path.read_bytes()))["notebooks"]:
+            name, seconds = str(notebook["name"]), float(notebook.get("duration") or 0)
+            if 0 < seconds < math.inf:  # a merged file has a name once per label
+                durations[name] = max(seconds, durations.get(name, 0))
+    except OSError as error:
+        mistakes.add(None, f"--durations: {path}: {error.strerror}. Name the results.json of an earlier run")
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        mistakes.add(None, f"--durations: {path} is not the results.json of a run. Name one that is")
+    return durations
+
+
+def take_shard(runs: list[Variant], shard: tuple[int, int], durations: Mapping[str, float]) -> set[Variant]:
+    """The longest group goes to the emptiest shard. `runs` includes all that they depend on.
+
+    A group in which nothing starts goes to the first shard, which has work if any has: alone, it is exit 4.
+    """
+    wanted, count = shard
+    idle = never_started(runs)
+    known = [durations[run.name] for run in runs if run.name in durations]
+    typical = statistics.median(known) if known else 1.0
+    taken: set[Variant] = set()
+    groups = []
+    for group in _connected_groups(runs):
+        if working := group - idle:
+            groups.append((math.fsum(durations.get(run.name, typical) for run in working), group))
+        elif wanted == 1:
+            taken |= group
+    groups.sort(key=lambda weighed: (-weighed[0], min(run.name for run in weighed[1])))
+    loads = [(0.0, number) for number in range(1, min(count, len(groups)) + 1)]
+    for weight, group in groups:
+        load, number = loads[0]
+        heapq.heapreplace(loads, (load + weight, number))
+        if number == wanted:
+            taken |= group
+    return taken
+
+
+def _connected_groups(runs: list[Variant]) -> list[set[Variant]]:
+    dependants = dependants_of(runs)
+    neighbours = {run: (*run.depends_on, *dependants.get(run, ())) for run in runs}
+    groups: list[set[Variant]] = []
+    grouped: set[Variant] = set()
+    for run in runs:
+        if run not in grouped:
+            groups.append(reachable([run], neighbours))
+            grouped |= groups[-1]
+    return groups

@@ -1,0 +1,33 @@
+"""One reporter's failure costs no other, and never the run."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.report.terminal.console import Console
+
+
+class ErrorGuard:
+    """`failure` tells of the first file in `output` that could not be written."""
+
+    def __init__(self, output: Path) -> None:
+        self.failure = ""
+        self._output = output
+        self._warned: set[str] = set()
+
+    @contextmanager
+    def around(self, name: str, *, writes_report: bool = True) -> Iterator[None]:
+        """Anything else that goes wrong inside is a warning on stderr, once for each name."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, OSError) and writes_report:
+                path = error.filename or self._output / name
+                self.failure = self.failure or (
+                    f"{path} could not be written: {error.strerror or error}."
+                    " Make room there, or choose another folder with --output."
+                )
+            elif name not in self._warned:
+                self._warned.add(name)
+                Console(sys.stderr).line(f"warning: {name} is incomplete: {type(error).__name__}: {error}")

@@ -1,0 +1,1 @@
+"""The files that programs and CI services read."""

@@ -1,0 +1,103 @@
+"""On GitHub Actions: each notebook's output in a folded group, annotations, and the step summary."""
+
+import os
+from pathlib import Path
+
+from harness import limits
+from harness.model import events
+from harness.model.events import Event, Status
+from harness.model.results import NotebookResult, Results
+from harness.report.excerpts import failure_excerpt, head_and_tail
+from harness.report.formats.cell_lines import line_in_file
+from harness.report.formats.summary import summary
+from harness.report.reporter import Reporter
+from harness.report.terminal.console import Console, harmless
+from harness.report.wording import labelled_name, shortened, verdict
+from harness.text import first_line
+
+# The runner keeps ten annotations of each level for a step, and 4,096 characters of each.
+ANNOTATIONS = 10
+MESSAGE_CHARACTERS = 4000
+TRACEBACK_LINES = 25
+LOG_LINES = 150
+
+
+class GitHubReporter(Reporter):
+    def __init__(self, console: Console, output: Path, root: Path, *, fold_logs: bool) -> None:
+        self._console = console
+        self._output = output
+        self._root = root
+        self._fold_logs = fold_logs
+
+    def handle(self, event: Event, results: Results) -> None:
+        if isinstance(event, events.NotebookFinished) and self._fold_logs:
+            self._fold_log(results[event.name])
+        elif isinstance(event, events.RunFinished):
+            self._annotate_errors(results)
+            self._annotate_warnings(results)
+            _append_step_summary(results)
+
+    def _fold_log(self, notebook: NotebookResult) -> None:
+        log = notebook.attempts[-1].log if notebook.attempts else None
+        if not log or not (self._output / log).is_file():
+            return
+        if text := head_and_tail((self._output / log).read_text("utf-8", "replace"), LOG_LINES):
+            self._command("group", f"Output of {notebook.name}")
+            self._console.block(text, "  ")
+            self._command("endgroup")
+
+    def _annotate_errors(self, results: Results) -> None:
+        failures = [notebook for notebook in results.notebooks if notebook.status.is_failure]
+        for notebook in failures[:ANNOTATIONS]:
+            self._annotate("error", notebook, notebook.status.value, notebook.reason, notebook.failure)
+        if results.exit_status and not failures:
+            self._command("error", verdict([results]), title="nbharness")
+
+    def _annotate_warnings(self, results: Results) -> None:
+        warnings: list[tuple[NotebookResult, str, str, events.CellFailure | None]] = []
+        for notebook in results.notebooks:
+            if notebook.status is Status.FLAKY:
+                first = notebook.attempts[0]
+                warnings.append((notebook, "flaky", first.reason, first.failure))
+            elif notebook.unrunnable:
+                warnings.append((notebook, "skipped", notebook.reason, None))
+        warnings += [(n, "warning", text, None) for n in results.notebooks for text in n.warnings]
+        for warning in warnings[:ANNOTATIONS]:
+            self._annotate("warning", *warning)
+
+    def _annotate(
+        self, level: str, notebook: NotebookResult, word: str, reason: str, failure: events.CellFailure | None
+    ) -> None:
+        path = self._root / notebook.path
+        place = {}
+        if in_workspace := _relative_to_workspace(path):
+            line = line_in_file(path, failure.cell, failure.line) if failure else 1
+            place = {"file": in_workspace, "line": str(line)}
+        message = f"{first_line(reason)}\n\n{failure_excerpt(failure, TRACEBACK_LINES)}".strip()
+        self._command(level, message, **place, title=f"{labelled_name(notebook)}: {word}")
+
+    def _command(self, name: str, message: str = "", **properties: str) -> None:
+        listed = ",".join(
+            f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}"
+            for key, value in properties.items()
+        )
+        head = f"{name} {listed}".rstrip()
+        self._console.write(f"::{head}::{_escaped(shortened(message, MESSAGE_CHARACTERS))}\n")
+
+
+def _escaped(text: str) -> str:
+    return harmless(text).replace("%", "%25").replace("\n", "%0A")
+
+
+def _relative_to_workspace(path: Path) -> str | None:
+    workspace = Path(os.environ.get("GITHUB_WORKSPACE") or ".").resolve()
+    path = path.resolve()
+    return path.relative_to(workspace).as_posix() if path.is_relative_to(workspace) else None
+
+
+def _append_step_summary(results: Results) -> None:
+    """GitHub drops a step's summary whole when it is too large, so what the step wrote before counts."""
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(path, "ab") as file:
+            text = summary([results], limits.SUMMARY_BYTES - file.tell())
+            file.write(f"\n{text}\n".encode() if text else b"")

@@ -1,0 +1,95 @@
+"""junit.xml: a suite per run and a case per notebook, with retries as Maven Surefire writes them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from harness.files import write_whole
+from harness.model.events import Attempt, Status
+from harness.model.results import NotebookResult, Results
+from harness.report import totals
+from harness.report.excerpts import failure_excerpt
+from harness.report.formats.results_json import timestamp
+from harness.report.wording import labelled_name, shortened, verdict
+from harness.text import strip_ansi
+
+JUNIT_FILE = "junit.xml"
+TRACEBACK_LINES = 200
+MESSAGE_CHARACTERS = 2000
+_OUTCOMES = {
+    Status.FAILED: "failure",
+    Status.TIMEOUT: "failure",
+    Status.ERROR: "error",
+    Status.SKIPPED: "skipped",
+}
+
+
+def write_junit(output: Path, runs: Sequence[Results]) -> None:
+    root = Element("testsuites", name="nbharness", time=f"{totals.duration(runs):.3f}")
+    for run in runs:
+        _add_suite(root, run)
+    for key in ("tests", "failures", "errors"):
+        root.set(key, str(sum(int(suite.attrib[key]) for suite in root)))
+    indent(root)
+    write_whole(output / JUNIT_FILE, tostring(root, "utf-8", xml_declaration=True) + b"\n")
+
+
+def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:
+    element = SubElement(parent, tag, {key: strip_ansi(value) for key, value in attributes.items()})
+    element.text = strip_ansi(text) or None
+    return element
+
+
+def _add_suite(root: Element, run: Results) -> None:
+    suite = _add(
+        root,
+        "testsuite",
+        name=run.start.label or "nbharness",
+        timestamp=timestamp(run.start.time),
+        time=f"{run.duration:.3f}",
+        tests=str(len(run.notebooks)),
+    )
+    # --fail-fast leaves a failure to show; a run that was stopped otherwise must not read as green.
+    stopped = not run.end or run.end.signal or run.end.timed_out or run.end.error
+    outcomes = _OUTCOMES | {Status.CANCELLED: "error" if stopped else "skipped"}
+    for notebook in run.notebooks:
+        _add_case(suite, notebook, outcomes.get(notebook.status))
+    for key, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(key, str(len(suite.findall(f"testcase/{tag}"))))
+    _add(suite, "system-out", "\n".join([verdict([run]), *(f"warning: {text}" for text in run.warnings)]))
+
+
+def _add_case(suite: Element, notebook: NotebookResult, outcome: str | None) -> None:
+    # With the label in its name, a reader that keys on names keeps the legs of a matrix apart.
+    case = _add(
+        suite,
+        "testcase",
+        name=labelled_name(notebook),
+        classname=notebook.path,
+        time=f"{notebook.duration:.3f}",
+    )
+    message = shortened(notebook.reason, MESSAGE_CHARACTERS)
+    if outcome == "skipped":
+        _add(case, outcome, message=message)
+    elif outcome:
+        kind = (notebook.failure and notebook.failure.error_name) or notebook.status.value
+        details = f"{message}\n\n{failure_excerpt(notebook.failure, TRACEBACK_LINES)}".strip()
+        _add(case, outcome, details, message=message, type=kind)
+    if notebook.status is Status.FLAKY or notebook.status.is_failure:
+        for attempt in notebook.attempts[:-1]:
+            _add_retry(case, "flaky" if notebook.status is Status.FLAKY else "rerun", attempt)
+    notes = [f"warning: {text}" for text in notebook.warnings]
+    if notebook.page:
+        notes += [f"page: {notebook.page}", f"rerun: {notebook.rerun}"]
+    if notes:
+        _add(case, "system-out", "\n".join(notes))
+
+
+def _add_retry(case: Element, prefix: str, attempt: Attempt) -> None:
+    retry = _add(
+        case,
+        prefix + ("Error" if attempt.status is Status.ERROR else "Failure"),
+        message=shortened(attempt.reason, MESSAGE_CHARACTERS),
+        type=(attempt.failure and attempt.failure.error_name) or attempt.status.value,
+    )
+    _add(retry, "stackTrace", failure_excerpt(attempt.failure, TRACEBACK_LINES))

@@ -1,0 +1,29 @@
+"""Appends to events.jsonl, which holds whole lines with no gap between them whatever the disk does."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from harness.model.event_log import EVENT_LOG, event_line
+from harness.model.events import Event
+
+
+class LogWriter:
+    def __init__(self, output: Path) -> None:
+        self._path = output / EVENT_LOG
+        self._whole_bytes = 0
+        self._unwritten = bytearray()
+
+    def append(self, event: Event) -> None:
+        """After an OSError the event is kept, and is written with the next if there is room by then."""
+        self._unwritten += event_line(event).encode()
+        try:
+            with self._path.open("r+b" if self._whole_bytes else "wb") as log:
+                log.seek(self._whole_bytes)
+                log.write(self._unwritten)
+        except OSError:
+            with suppress(OSError):
+                os.truncate(self._path, self._whole_bytes)
+            raise
+        self._whole_bytes += len(self._unwritten)
+        self._unwritten.clear()

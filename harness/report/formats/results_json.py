@@ -1,0 +1,72 @@
+"""results.json: the results, for programs."""
+
+from collections.abc import Sequence
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from harness.files import write_whole
+from harness.model.event_log import to_json
+from harness.model.events import Status
+from harness.model.results import NotebookResult, Results
+from harness.report import totals
+from harness.report.wording import verdict
+
+RESULTS_FILE = "results.json"
+RESULTS_VERSION = 1
+GENERATOR = "nbharness"
+
+
+def write_results(output: Path, runs: Sequence[Results]) -> None:
+    counts = totals.counts(runs)
+    content = {
+        "version": RESULTS_VERSION,
+        "generator": GENERATOR,
+        "started_at": timestamp(min(run.start.time for run in runs)),
+        "duration": round(totals.duration(runs), 3),
+        "exit_status": totals.exit_status(runs),
+        "verdict": verdict(runs),
+        "counts": {status.value: counts[status] for status in Status},
+        "runs": [_run(run) for run in runs],
+        "notebooks": [_notebook(notebook) for notebook in totals.all_notebooks(runs)],
+    }
+    write_whole(output / RESULTS_FILE, to_json(content, indent=1) + "\n")
+
+
+def timestamp(time: float) -> str:
+    return datetime.fromtimestamp(time, timezone.utc).isoformat(timespec="seconds")
+
+
+def _run(run: Results) -> dict[str, Any]:
+    return {
+        "id": run.start.run_id,
+        "label": run.start.label,
+        "commit": run.start.commit,
+        "python": run.start.python,
+        "harness": run.start.harness,
+        "started_at": timestamp(run.start.time),
+        "duration": round(run.duration, 3),
+        "exit_status": run.exit_status,
+        "error": run.end.error if run.end else "",
+        "warnings": run.warnings,
+        "machines": run.machines,
+        "cluster": run.cluster,
+    }
+
+
+def _notebook(notebook: NotebookResult) -> dict[str, Any]:
+    return {
+        "name": notebook.name,
+        "label": notebook.label,
+        "path": notebook.path,
+        "tags": notebook.tags,
+        "parameters": notebook.parameters,
+        "status": notebook.status,
+        "reason": notebook.reason,
+        "warnings": notebook.warnings,
+        "duration": round(notebook.duration, 3),
+        "attempts": notebook.attempts,
+        "notebook": notebook.notebook,
+        "page": notebook.page,
+        "rerun": notebook.rerun,
+    }

@@ -1,0 +1,110 @@
+"""summary.md: the run in GitHub's Markdown, for a step summary or a pull request's comment."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from harness import limits
+from harness.files import write_whole
+from harness.model.events import Status
+from harness.model.results import NotebookResult, Results
+from harness.report import totals
+from harness.report.excerpts import failure_excerpt, head_and_tail
+from harness.report.wording import counts_line, labelled_name, shortened, times_line, verdict
+from harness.text import strip_ansi
+from harness.units import format_duration
+
+SUMMARY_FILE = "summary.md"
+TRACEBACK_LINES = 40
+OPEN_FAILURES = 3
+_CUT = "\n**The rest is left out for size.** The report has it all.\n"
+_MARKS = {  # in the table's order
+    Status.FAILED: "❌",
+    Status.TIMEOUT: "⏰",
+    Status.ERROR: "💥",
+    Status.FLAKY: "⚠️",
+    Status.CANCELLED: "🚫",
+    Status.SKIPPED: "⏭️",
+    Status.PASSED: "✅",
+}
+
+
+def write_summary(output: Path, runs: Sequence[Results]) -> None:
+    write_whole(output / SUMMARY_FILE, summary(runs))
+
+
+def summary(runs: Sequence[Results], room: int = limits.SUMMARY_BYTES) -> str:
+    """At most `room` bytes. The most needed comes first, and a cut falls between two pieces."""
+    kept: list[str] = []
+    room -= len(_CUT)
+    for piece in _pieces(runs):
+        room -= len(piece.encode())
+        if room < 0:
+            return "".join([*kept, _CUT]) if kept else ""
+        kept.append(piece)
+    return "".join(kept)
+
+
+def _pieces(runs: Sequence[Results]) -> Iterator[str]:
+    errors = [run.end.error for run in runs if run.end and run.end.error]
+    # The rest of the verdict may then be an error's own words, which belong in a block.
+    headline = verdict(runs).partition(": ")[0] if errors else verdict(runs)
+    yield f"## {'❌' if totals.exit_status(runs) else '✅'} {headline}\n\n"
+    labels = dict.fromkeys(_code(run.start.label) for run in runs if run.start.label)
+    yield " · ".join([*labels, f"{counts_line(runs)} {times_line(runs)}"]) + "\n\n"
+
+    yield from (_block(head_and_tail(error, TRACEBACK_LINES)) for error in errors)
+    for run in runs:
+        if run.cluster_failure:
+            yield f"**The cluster failed:** {_code(run.cluster_failure.reason)}\n\n"
+            yield _block(head_and_tail(run.cluster_failure.output, TRACEBACK_LINES))
+    notebooks = sorted(totals.all_notebooks(runs), key=lambda notebook: list(_MARKS).index(notebook.status))
+    failures = [notebook for notebook in notebooks if notebook.status.is_failure and notebook.attempts]
+    for index, notebook in enumerate(failures):
+        yield _failure(notebook, is_open=index < OPEN_FAILURES)
+
+    warnings = [_code(text) for run in runs for text in run.warnings]
+    warnings += [f"{_code(labelled_name(n))}: {_code(text)}" for n in notebooks for text in n.warnings]
+    if warnings:
+        yield "### Warnings\n\n"
+        yield from (f"- {warning}\n" for warning in warnings)
+        yield "\n"
+    if notebooks:
+        yield "### Notebooks\n\n| Status | Notebook | Time | Reason |\n|---|---|--:|---|\n"
+        yield from map(_row, notebooks)
+
+
+def _failure(notebook: NotebookResult, *, is_open: bool) -> str:
+    text = f"### {_MARKS[notebook.status]} {_code(labelled_name(notebook))}\n\n{_code(notebook.reason)}\n\n"
+    if excerpt := failure_excerpt(notebook.failure, TRACEBACK_LINES):
+        text += f"<details{' open' * is_open}><summary>Cell and traceback</summary>\n\n"
+        text += f"{_block(excerpt)}</details>\n\n"
+    return text + _block(strip_ansi(f"page   {notebook.page}\nrerun  {notebook.rerun}"))
+
+
+def _row(notebook: NotebookResult) -> str:
+    cells = (
+        f"{_MARKS[notebook.status]}&nbsp;{notebook.status}",
+        _code(labelled_name(notebook)),
+        format_duration(notebook.duration) if notebook.attempts else "",
+        _code(shortened(notebook.reason, 200)),
+    )
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"
+
+
+def _code(text: str) -> str:
+    """A code span: only there does GitHub make nothing of markup, addresses, @names and #numbers."""
+    text = shortened(" ".join(strip_ansi(text).split()), 1000)
+    ticks = _backticks(text, 1)
+    padding = " " * ("`" in text)
+    return f"{ticks}{padding}{text}{padding}{ticks}" if text else ""
+
+
+def _block(text: str) -> str:
+    fence = _backticks(text, 3)
+    return f"{fence}text\n{text}\n{fence}\n\n" if text else ""
+
+
+def _backticks(text: str, least: int) -> str:
+    """More than the text has in a row, so that it cannot end them."""
+    return "`" * max([least, *(len(row) + 1 for row in re.findall("`+", text))])

@@ -1,0 +1,1 @@
+"""What a run prints while it goes, and when it ends."""

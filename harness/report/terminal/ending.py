@@ -1,0 +1,108 @@
+"""What the terminal says when the run is over. The failures and the verdict come last, to stay in sight."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from harness.model.events import Status
+from harness.model.results import NotebookResult, Results
+from harness.report.excerpts import failure_excerpt, head_and_tail
+from harness.report.html.layout import INDEX_FILE
+from harness.report.terminal.console import Console
+from harness.report.wording import counts_line, times_line, verdict
+from harness.text import first_line, some_of
+
+TRACEBACK_LINES = 45
+NAMES_PER_REASON = 5
+
+
+def print_ending(console: Console, results: Results, output: Path, *, brief: bool) -> None:
+    """`brief` leaves out what did not make the run red."""
+    if not brief:
+        console.line()
+    if notes := _notes(results, brief=brief):
+        for word, text in notes:
+            console.line((word, "yellow"), " ", text)
+        console.line()
+    _print_failures(console, results, output)
+    if results.end and results.end.error and results.end.error not in verdict([results]):
+        console.block(results.end.error)
+    console.line((verdict([results]), "red" if results.exit_status else "green"))
+    console.line(f"  {counts_line([results])} {times_line([results])}")
+    if (output / INDEX_FILE).exists():
+        console.line(("  report ", "dim"), _as_typed(output / INDEX_FILE))
+
+
+def status_word(status: Status) -> tuple[str, str]:
+    style = "red" if status.is_failure else "green" if status is Status.PASSED else "yellow"
+    return status.value.upper(), style
+
+
+def name_and_reason(name: str, reason: str) -> str:
+    return f"{name}{',' if reason.startswith('cell ') else ':'} {reason}" if reason else name
+
+
+def _notes(results: Results, *, brief: bool) -> list[tuple[str, str]]:
+    """Skips, flaky notebooks and warnings."""
+    notebooks = results.notebooks
+    shown = results.fail_on_causes if brief else ("skip", "cancelled", "flaky", "warning")
+    notes = []
+    for kind, status in (("skip", Status.SKIPPED), ("cancelled", Status.CANCELLED)):
+        if kind in shown:
+            grouped = _by_reason((n.name, n.reason) for n in notebooks if n.status is status)
+            notes += [(status.value.upper(), text) for text in grouped]
+    if "flaky" in shown:
+        flaky = ((n.name, first_line(n.attempts[0].reason)) for n in notebooks if n.status is Status.FLAKY)
+        notes += [("FLAKY", text) for text in _by_reason(flaky)]
+    notes += [("WARNING", text) for text in results.warnings]  # such as a namespace left behind
+    if "warning" in shown:
+        warnings = ((n.name, warning) for n in notebooks for warning in n.warnings)
+        notes += [("WARNING", text) for text in _by_reason(warnings)]
+    return notes
+
+
+def _print_failures(console: Console, results: Results, output: Path) -> None:
+    if cluster := results.cluster_failure:
+        console.line(("CLUSTER", "red"), " ", cluster.reason)
+        console.block(head_and_tail(cluster.output, TRACEBACK_LINES), "    ")
+        if cluster.logs:
+            console.line(("  logs   ", "dim"), _as_typed(output / Path(cluster.logs[0]).parts[0]))
+        console.line()
+    for status in (Status.ERROR, Status.FAILED):
+        unstarted = ((n.name, n.reason) for n in results.notebooks if n.status is status and not n.attempts)
+        for text in _by_reason(unstarted):
+            console.line(status_word(status), " ", text)
+            console.line()
+    for notebook in results.notebooks:
+        if notebook.status.is_failure and notebook.attempts:
+            _print_failure(console, notebook, output)
+
+
+def _print_failure(console: Console, notebook: NotebookResult, output: Path) -> None:
+    headline = name_and_reason(notebook.name, first_line(notebook.reason, 1000))
+    console.line(status_word(notebook.status), " ", (headline, "bold"))
+    rest_of_reason = notebook.reason.strip().partition("\n")[2]
+    console.block(head_and_tail(rest_of_reason, TRACEBACK_LINES), "    ")
+    console.block(failure_excerpt(notebook.failure, TRACEBACK_LINES), "    ")
+    if notebook.page and (output / notebook.page).exists():
+        console.line(("  page   ", "dim"), _as_typed(output / notebook.page))
+    console.line(("  rerun  ", "dim"), notebook.rerun)
+    console.line()
+
+
+def _by_reason(reasons: Iterable[tuple[str, str]]) -> list[str]:
+    """One line for all the notebooks that share a reason."""
+    grouped: dict[str, list[str]] = {}
+    for name, reason in reasons:
+        grouped.setdefault(reason, []).append(name)
+    lines = []
+    for reason, names in grouped.items():
+        lines.append(name_and_reason(some_of(names, NAMES_PER_REASON), reason))
+    return lines
+
+
+def _as_typed(path: Path) -> str:
+    """Relative to the current folder where it is inside it."""
+    try:
+        return str(path.relative_to(Path.cwd()))
+    except (ValueError, OSError):
+        return str(path)

@@ -1,0 +1,108 @@
+"""The run as it goes: a line for each thing that happened, and progress in between."""
+
+import time
+from pathlib import Path
+
+from harness.model import events
+from harness.model.events import Attempt, Event, Status
+from harness.model.results import NotebookResult, Results
+from harness.report.reporter import Reporter
+from harness.report.terminal.console import Console, Part
+from harness.report.terminal.ending import name_and_reason, print_ending, status_word
+from harness.report.terminal.progress import Progress
+from harness.text import first_line
+from harness.units import counted, format_duration
+
+SIGN_OF_LIFE_SECONDS = 60
+
+
+class TerminalReporter(Reporter):
+    """A terminal shows progress below the lines. A pipe gets more lines, and progress every minute."""
+
+    def __init__(self, console: Console, output: Path, *, verbose: bool, quiet: bool) -> None:
+        self._console = self._plain_console = console
+        self._output = output
+        self._verbose = verbose
+        self._quiet = quiet
+        self._progress = Progress()
+        self._told_waits: set[str] = set()
+        self._sign_of_life = time.time()
+        self._live = None
+        if console.is_terminal and not quiet:
+            from harness.report.terminal.live import LiveConsole
+
+            self._console = self._live = LiveConsole(console.stream)
+
+    def handle(self, event: Event, results: Results) -> None:
+        self._progress.follow(event)
+        if isinstance(event, events.RunFinished):
+            self.close()
+            print_ending(self._plain_console, results, self._output, brief=self._quiet)
+        elif isinstance(event, events.OutputWritten):
+            if self._verbose:
+                self._console.block(event.text, (f"{event.name} | ", "cyan"))
+        elif not self._quiet:
+            self._tell(event, results)
+
+    def tick(self, results: Results) -> None:
+        now = time.time()
+        if self._live:
+            self._live.show(self._progress, results, now)
+        elif not self._quiet and not results.end and now - self._sign_of_life >= SIGN_OF_LIFE_SECONDS:
+            self._sign_of_life = now
+            self._console.line(_word("RUNNING"), self._progress.headline(results, now))
+            for row in self._progress.rows(results, now, most=20):
+                self._console.line(_word(""), ": ".join(row))
+
+    def close(self) -> None:
+        if self._live:
+            self._live.close()
+            self._live, self._console = None, self._plain_console
+
+    def _tell(self, event: Event, results: Results) -> None:
+        line = self._console.line
+        match event:
+            case events.RunStarted() if event.notebooks:
+                label = f" ({event.label})" if event.label else ""
+                line((f"Running {counted(len(event.notebooks), 'notebook')}{label}", "bold"))
+            case events.ClusterProgressed():
+                line(_word("CLUSTER"), event.message)
+            case events.ClusterReady():
+                facts = event.facts
+                nodes = counted(len(facts.nodes), "node")
+                line(_word("CLUSTER"), f"{facts.name} is ready: Kubernetes {facts.version}, {nodes}")
+            case events.ClusterFailed():
+                line(_word("CLUSTER", "red"), first_line(event.reason))
+            case events.RunWarned():
+                line(_word("WARNING", "yellow"), event.message)
+            case events.NotebookWaiting() if not self._live and event.reason not in self._told_waits:
+                self._told_waits.add(event.reason)  # once, not for each of a thousand notebooks
+                line(_word("WAITING"), f"{event.name}: for {event.reason}")
+            case events.AttemptStarted():
+                self._tell_start(results[event.name], event.attempt)
+            case events.NotebookFinished():
+                self._tell_end(results[event.name], len(results.notebooks))
+
+    def _tell_start(self, notebook: NotebookResult, attempt: Attempt) -> None:
+        if len(notebook.attempts) > 1:
+            before = first_line(notebook.attempts[-2].reason)
+            self._console.line(
+                _word("RETRY", "yellow"), f"{notebook.name}, attempt {attempt.number}, after {before}"
+            )
+        elif not self._live:
+            self._console.line(_word("START"), notebook.name)
+
+    def _tell_end(self, notebook: NotebookResult, of: int) -> None:
+        if notebook.status is Status.CANCELLED and not notebook.attempts:
+            return  # the ending counts them
+        word, style = status_word(notebook.status)
+        took = f"{format_duration(notebook.duration)}, " if notebook.attempts else ""
+        self._console.line(
+            _word(word, style),
+            name_and_reason(notebook.name, first_line(notebook.reason)),
+            (f" ({took}{self._progress.done}/{of})", "dim"),
+        )
+
+
+def _word(word: str, style: str = "dim") -> Part:
+    return f"{word:<9} ", style

@@ -1,0 +1,86 @@
+"""The first event of a run: what is to run, and the facts that tell this run from others."""
+
+import contextlib
+import json
+import os
+import platform
+import shlex
+import subprocess
+from pathlib import Path
+
+from harness.files import folder_name
+from harness.masking.masker import Masker
+from harness.model.events import PlannedNotebook, RunStarted
+from harness.model.options import Options
+from harness.model.plan import Notebook, Plan
+from harness.registry.schema.yaml_reader import parse_value
+from harness.runner.secrets import shown_parameters
+from harness.version import __version__
+
+
+def report_folder(notebook: Notebook) -> str:
+    return f"notebooks/{folder_name(notebook.name)}"
+
+
+def start_event(plan: Plan, options: Options, run_id: str, masker: Masker) -> RunStarted:
+    notebooks = [
+        PlannedNotebook(
+            notebook.name,
+            notebook.path,
+            report_folder(notebook),
+            list(notebook.tags),
+            shown_parameters(notebook, masker),
+            [masker.mask(warning) for warning in notebook.warnings],
+            masker.mask(_rerun_command(plan, options, notebook)),
+        )
+        for notebook in plan.notebooks
+    ]
+    return RunStarted(
+        run_id,
+        notebooks,
+        masker.mask(options.label),
+        _commit(plan.root),
+        platform.python_version(),
+        __version__,
+        list(options.fail_on),
+        plan.may_be_empty,
+    )
+
+
+def _rerun_command(plan: Plan, options: Options, notebook: Notebook) -> str:
+    target = notebook.name if plan.registry else os.path.relpath(plan.root / notebook.path)
+    flags: dict[str, object] = {"-f": options.registry, "--python": options.python}
+    if options.timeout:
+        flags["--timeout"] = f"{options.timeout:g}"
+    if notebook.gpus:
+        flags["--gpus"] = options.gpus
+    if notebook.workload:
+        flags["--kubeconfig"], flags["--context"] = options.kubeconfig, options.context
+        flags["--kubernetes-version"] = options.kubernetes_version
+    flags["--retries"] = options.retries
+    words = [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]
+    words += ["--cold-kernels"] * options.cold_kernels
+    for name, value in options.parameter.items():
+        if name in notebook.parameters:
+            words += ["-p", name, _as_yaml(value)]
+    if notebook.workload:
+        words += ["--keep-namespaces", *(["--keep-cluster"] if plan.cluster.kind else [])]
+    words = [*words, "--", target] if target.startswith("-") else [target, *words]
+    return shlex.join(["nbharness", "run", *words])
+
+
+def _as_yaml(value: object) -> str:
+    with contextlib.suppress(ValueError):
+        if isinstance(value, str) and parse_value(value) == value:
+            return value
+    return json.dumps(value, default=lambda other: {"from_env": getattr(other, "variable", str(other))})
+
+
+def _commit(root: Path) -> str:
+    try:
+        git = subprocess.run(
+            ["git", "rev-parse", "HEAD"], cwd=root, capture_output=True, text=True, timeout=5
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return git.stdout.strip() if git.returncode == 0 else ""

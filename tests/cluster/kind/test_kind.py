@@ -1,0 +1,188 @@
+"""The life of a Kind cluster. NBHARNESS_TEST_NODE_IMAGE names its node image, if not Kind's own."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+
+from harness.cluster.kind.cluster import node_image
+from harness.cluster.shared import ClusterUnavailable
+from harness.model.events import Status
+from harness.model.plan import ClusterSpec, KindSpec
+from tests.cluster.notebooks import submitting
+from tests.cluster.support import Run, container, job, kind_settings, skip_without_kind
+from tests.processes import WatchedRun
+from tests.support import nbharness, stored_results, wait_until, write_notebook, write_registry
+
+
+def on_real_kind(test):
+    return pytest.mark.kind(pytest.mark.slow(pytest.mark.xdist_group("kind")(test)))
+
+
+def exists(settings):
+    return settings["name"] in subprocess.check_output(["kind", "get", "clusters"], text=True).split()
+
+
+def stored_events(folder):
+    return [json.loads(line) for line in (folder / "reports/events.jsonl").read_text().splitlines()]
+
+
+@pytest.fixture
+def kind(tmp_path, monkeypatch):
+    skip_without_kind()
+    users_own = tmp_path / "users-kubeconfig"
+    users_own.write_text("current-context: mine\n")
+    monkeypatch.setenv("KUBECONFIG", str(users_own))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    settings = kind_settings()
+    yield settings
+    left = users_own.read_text()
+    subprocess.run(["kind", "delete", "cluster", "--name", settings["name"]], capture_output=True)
+    assert left == "current-context: mine\n"
+
+
+@pytest.mark.parametrize(
+    ("spec", "image"),
+    [
+        (KindSpec(), None),
+        (KindSpec(version="1.30"), "kindest/node:v1.30.0"),
+        (KindSpec(version="v1.34.2"), "kindest/node:v1.34.2"),
+        (KindSpec(version="1.34.2", node_image="our/node"), "our/node"),
+    ],
+)
+def test_the_version_chooses_the_node_image(spec, image):
+    assert node_image(spec) == image
+
+
+@pytest.mark.parametrize(
+    ("programs", "advice"),
+    [
+        ((), "kind is not installed"),
+        (("kind",), "Install Docker or Podman"),
+        (("kind", "docker"), "Start Docker or Podman. It said: no daemon"),
+    ],
+)
+def test_without_kind_or_an_engine_notebooks_are_skipped_with_advice(tmp_path, monkeypatch, programs, advice):
+    for program in programs:
+        (tmp_path / program).write_text("#!/bin/sh\necho no daemon; exit 1\n")
+        (tmp_path / program).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    run = Run(tmp_path, ClusterSpec(kind=KindSpec())).start()
+    run.cluster.close(None)
+    [unavailable] = run.notices
+    assert unavailable.status is Status.SKIPPED and advice in unavailable.reason
+
+
+@pytest.mark.slow
+def test_a_cluster_that_someone_else_made_at_the_same_moment_is_not_deleted(tmp_path, monkeypatch):
+    refusal = 'ERROR: failed to create cluster: node(s) already exist for a cluster with the name "x"'
+    for program in ("kind", "docker"):
+        script = f"#!/bin/sh\necho $1 >> {tmp_path}/calls\n[ $1 = get ] || {{ echo '{refusal}'; exit 1; }}\n"
+        (tmp_path / program).write_text(script)
+        (tmp_path / program).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    run = Run(tmp_path, ClusterSpec(kind=KindSpec())).start()
+    run.cluster.close(None)
+    assert "already exist" in run.told(ClusterUnavailable)[0].reason
+    assert set((tmp_path / "calls").read_text().split()) == {"get", "create"}
+
+
+@on_real_kind
+def test_one_run_creates_uses_and_deletes_a_cluster(kind, tmp_path):
+    meet = """
+        import glob
+        open(f'{namespace}.here', 'w').close()
+        while len(glob.glob('*.here')) < 3: time.sleep(0.1)
+    """
+    entries = [
+        submitting(
+            tmp_path,
+            name,
+            job("hello", container(f"echo {name}")),
+            meet,
+            f"assert log_of(await_phase('Succeeded')) == '{name}\\n'",
+            "assert core.read_namespaced_config_map('installed', 'default')",
+        )
+        for name in "abc"
+    ]
+    write_notebook(tmp_path / "local.ipynb", "open('local-ran', 'w').close()")
+    setup = ["until [ -e local-ran ]; do sleep 0.2; done", "kubectl create configmap installed"]
+    registry = {"defaults": {"timeout": "3m"}, "cluster": {"kind": kind | {"setup": setup}}}
+    write_registry(tmp_path, registry | {"notebooks": [*entries, "local.ipynb"]})
+
+    done = nbharness(tmp_path, "run", timeout=900)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert [result["status"] for result in stored_results(tmp_path / "reports").values()] == ["passed"] * 4
+    assert not exists(kind)
+
+
+@on_real_kind
+def test_a_cluster_that_exists_is_reused_as_it_is_and_only_down_deletes_it(kind, tmp_path):
+    entry = submitting(tmp_path, "a", job("hello"), "await_phase('Succeeded')")
+    write_registry(
+        tmp_path, {"cluster": {"kind": kind | {"setup": ["echo ran >> setups"]}}, "notebooks": [entry]}
+    )
+    assert "nbharness cluster up" in nbharness(tmp_path, "cluster", "status").stderr
+    assert nbharness(tmp_path, "cluster", "up", timeout=900).returncode == 0
+
+    done = nbharness(tmp_path, "run")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert (tmp_path / "setups").read_text() == "ran\n"
+    assert "0 namespaces of nbharness runs" in nbharness(tmp_path, "cluster", "status").stdout
+
+    wrong = Run(tmp_path, ClusterSpec(kind=KindSpec(kind["name"], version="1.2.3"))).start()
+    wrong.cluster.close(None)
+    assert "not 1.2.3" in wrong.told(ClusterUnavailable)[0].reason and exists(kind)
+
+    assert "Deleted" in nbharness(tmp_path, "cluster", "down").stdout and not exists(kind)
+    assert "There is no Kind cluster" in nbharness(tmp_path, "cluster", "down").stdout
+
+
+@on_real_kind
+def test_a_cluster_is_not_deleted_under_another_run_that_joined_it(kind, tmp_path):
+    creator, guest = (Run(tmp_path, ClusterSpec(kind=KindSpec(**kind | {"images": ()}))) for _ in "12")
+    creator.cluster.start()
+    wait_until(lambda: creator.notices)
+    guest.start()
+    assert "Waiting for another run" in guest.notices[0].message and guest.capacity.shares_host
+    creator.cluster.close(None)
+    assert "another run is using it" in creator.warnings[0]
+    guest.open()
+    guest.cluster.close(1)
+    assert exists(kind)
+
+
+@on_real_kind
+def test_a_failed_setup_leaves_its_output_and_kinds_logs_but_no_cluster(kind, tmp_path):
+    entry = submitting(tmp_path, "a", job("hello"), secrets=["TOKEN"])
+    setup = ["echo no such chart for $TOKEN; exit 7"]
+    write_registry(
+        tmp_path, {"cluster": {"kind": kind | {"setup": setup, "images": []}}, "notebooks": [entry]}
+    )
+
+    done = nbharness(tmp_path, "run", "--keep-cluster", env={"TOKEN": "hunter2"}, timeout=900)
+
+    result = stored_results(tmp_path / "reports")["a"]
+    assert (done.returncode, result["status"]) == (3, "error")
+    assert "(exit 7): no such chart for ***" in result["reason"]
+    [failure] = [event for event in stored_events(tmp_path) if "logs" in event]
+    assert "no such chart" in failure["output"]
+    assert any("kubelet" in log and (tmp_path / "reports" / log).stat().st_size for log in failure["logs"])
+    assert not exists(kind)
+
+
+@on_real_kind
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_run_ended_during_creation_leaves_no_cluster(kind, tmp_path, ending):
+    write_registry(
+        tmp_path, {"cluster": {"kind": kind}, "notebooks": [submitting(tmp_path, "a", job("hello"))]}
+    )
+    with WatchedRun(tmp_path) as run:
+        wait_until(lambda: exists(kind), 600)
+        run.driver.send_signal(ending)
+        run.driver.wait(60)
+        wait_until(lambda: not run.leftovers())
+        assert not exists(kind)
