@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.errors import HarnessError, UsageError
-    from harness.model.events import Status
+    from harness.model.records import Status
     from harness.model.results import NotebookResult, Results
     from harness.runner.api import run
 
@@ -15,7 +15,7 @@ _HOMES = {
     "HarnessError": "errors",
     "NotebookResult": "model.results",
     "Results": "model.results",
-    "Status": "model.events",
+    "Status": "model.records",
     "UsageError": "errors",
     "run": "runner.api",
 }

@@ -1,6 +1,8 @@
 """Errors that end a command with a message and an exit status, never a traceback."""
 
 import difflib
+import os
+import traceback
 from collections.abc import Iterable
 
 
@@ -27,7 +29,11 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f' Did you mean "{by_folded[nearest[0]]}"?' if nearest else ""
 
 
-def describe_error(error: Exception) -> str:
+def describe_error(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error) if isinstance(error, HarnessError) else f"a bug in nbharness: {error!r}"
+    if isinstance(error, HarnessError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f", at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
+    return f"a bug in nbharness{place}: {error!r}"

@@ -2,6 +2,7 @@
 
 import math
 import re
+import signal
 from decimal import Decimal
 
 _NUMBER = r"(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})"
@@ -62,3 +63,13 @@ def format_bytes(amount: float) -> str:
 def counted(amount: float, noun: str) -> str:
     """Return "1 GPU", "0.5 GPUs" or "2 GPUs"."""
     return f"{round(amount, 3):g} {noun}{'' if amount == 1 else 's'}"
+
+
+def describe_exit(status: int) -> str:
+    """Return "exit status 1", or "SIGKILL" for the negative status of a process that a signal ended."""
+    if status >= 0:
+        return f"exit status {status}"
+    try:
+        return signal.Signals(-status).name
+    except ValueError:
+        return f"signal {-status}"

@@ -59,8 +59,9 @@ def command(**flags: Any) -> None:
 
 
 def _on_signals(handler: Callable[[int], None]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: handler(number))
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda number, _: handler(number))
 
 
 def _exit_now(number: int) -> NoReturn:

@@ -1,9 +1,8 @@
 """`workload.must_complete`: whether the notebook's Jobs, Pods and custom resources ended well."""
 
 import threading
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from harness.cluster.client.api import Api
@@ -14,17 +13,11 @@ from harness.cluster.errors import AccessDenied, ApiError
 from harness.cluster.parallel import run_together
 from harness.cluster.pods import is_leaving
 from harness.errors import did_you_mean
-from harness.model.events import Status
+from harness.model.records import Status
+from harness.model.verdict import Verdict
 from harness.text import one_line, some_of
 
 _GOOD = ("Complete", "Completed", "Succeeded")
-
-
-@dataclass(frozen=True)
-class Verdict:
-    status: Status
-    reason: str = ""
-    warnings: list[str] = field(default_factory=list)
 
 
 STOPPED = Verdict(Status.CANCELLED, "stopped while waiting for must_complete")
@@ -93,7 +86,9 @@ class Completion:
         for watch in list(self._watches.values()):
             watch.stop()
 
-    def wait(self, deadline: float, stopped: threading.Event, why_lost: Callable[[], str]) -> Verdict:
+    def wait(
+        self, ending: Callable[[], Verdict | None], stopped: threading.Event, why_lost: Callable[[], str]
+    ) -> Verdict:
         try:
             if mistakes := self.watch(stopped):
                 return Verdict(Status.FAILED, mistakes[0])
@@ -111,12 +106,12 @@ class Completion:
             ]
             while True:
                 awaited = [each for uid, each in self._tracked.items() if uid not in dropped]
-                if verdict := self._judge(awaited, deadline, stopped, why_lost()):
-                    return replace(verdict, warnings=warnings)
+                if verdict := self._judge(awaited, ending(), stopped, why_lost()):
+                    return replace(verdict, warnings=tuple(warnings))
                 self._changed.wait(0.2)
 
     def _judge(
-        self, awaited: list[_Tracked], deadline: float, stopped: threading.Event, lost: str
+        self, awaited: list[_Tracked], ending: Verdict | None, stopped: threading.Event, lost: str
     ) -> Verdict | None:
         for each in awaited:
             if each.status is Status.FAILED:
@@ -133,9 +128,9 @@ class Completion:
         denial = next((str(e) for e in errors if isinstance(e, AccessDenied) and e.status == 403), "")
         if lost or denial:
             return Verdict(Status.ERROR, lost or f"must_complete: {denial}")
-        if time.time() >= deadline:
+        if ending and ending.status is Status.TIMEOUT:
             return Verdict(Status.TIMEOUT, f"{names} did not complete within the timeout")
-        return None
+        return ending
 
     def _on_change(self, entry: str, resource: Resource, item: Json, is_deleted: bool) -> None:
         uid, name = item["metadata"]["uid"], item["metadata"]["name"]

@@ -1,6 +1,7 @@
 """How talking to a cluster goes wrong."""
 
-from harness.errors import HarnessError, InfrastructureError
+from harness.errors import InfrastructureError
+from harness.model.verdict import NotebookFailed
 
 
 class ApiError(InfrastructureError):
@@ -21,10 +22,8 @@ class AccessDenied(ApiError):
     """The credentials were refused, or lack a permission."""
 
 
-class WorkloadFailed(HarnessError):
+class WorkloadFailed(NotebookFailed):
     """The notebook's own manifests could not be applied."""
-
-    exit_status = 1
 
 
 class KindMissing(InfrastructureError):

@@ -2,27 +2,33 @@
 
 import contextlib
 import json
+import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Protocol
 
+from harness import threads
 from harness.cluster import namespaces
 from harness.cluster.client.api import Api
-from harness.cluster.completion import STOPPED, Completion, Verdict
+from harness.cluster.completion import STOPPED, Completion
 from harness.cluster.diagnostics.diagnose import Diagnosis
 from harness.cluster.diagnostics.recorder import Recorder
-from harness.cluster.errors import ApiError, WorkloadFailed
+from harness.cluster.errors import ApiError
 from harness.cluster.manifests import Manifests
 from harness.cluster.monitor import Monitor
 from harness.cluster.parallel import run_together
 from harness.cluster.pods import has_ended
-from harness.errors import HarnessError, InfrastructureError
-from harness.model.events import Attempt, Status
+from harness.errors import HarnessError, InfrastructureError, describe_error
+from harness.model.events import Event
+from harness.model.findings import StepResult
 from harness.model.plan import ClusterSpec, Notebook, Workload
+from harness.model.records import Status
+from harness.model.verdict import Verdict, warned
 
-__all__ = ["Lease", "LeaseContext", "Verdict", "WorkloadFailed"]
+log = logging.getLogger(__name__)
 
 FORCE_AFTER_SECONDS = 10.0  # a pod whose node does not answer never goes by itself
 
@@ -44,11 +50,29 @@ class LeaseContext:
     ended: threading.Event = field(default_factory=threading.Event)  # closed, or lost for good
 
 
+class LeaseOwner(Protocol):
+    """The attempt, as its lease sees it. All of this can be used from any thread."""
+
+    ending: Verdict | None  # what it has been told to end with
+
+    @property
+    def is_crowded_out(self) -> bool: ...
+
+    def end(self, verdict: Verdict) -> None: ...
+
+    def publish(self, event: Event) -> None: ...
+
+
 class Lease:
     """Used from one thread: open, await_completion, diagnose, release."""
 
     def __init__(
-        self, context: LeaseContext, notebook: Notebook, attempt: int, on_pods_gone: Callable[[], None]
+        self,
+        context: LeaseContext,
+        notebook: Notebook,
+        attempt: int,
+        on_pods_gone: Callable[[], None],
+        owner: LeaseOwner,
     ) -> None:
         self.namespace = namespaces.namespace_name(context.run_id, notebook.name, attempt)
         self.kubeconfig = ""
@@ -59,9 +83,12 @@ class Lease:
         self.cleaned_up = threading.Event()  # nothing more will be done about its namespace
         self._context, self._api = context, context.api
         self._name, self._attempt, self._on_pods_gone = notebook.name, attempt, on_pods_gone
+        self._owner = owner
         self._workload = notebook.workload or Workload()
         self._recorder = Recorder(self._api, self.namespace)
-        self._completion = Completion(self._api, self.namespace, self._workload.must_complete)
+        self._completion = Completion(
+            self._api, self.namespace, [one.resource for one in self._workload.must_complete]
+        )
         self._opened = 0.0
         self._exists = False
         self._state = threading.Lock()
@@ -72,11 +99,13 @@ class Lease:
         if not run_together([lambda: self._open(stopped)], stopped.is_set) or stopped.is_set():
             raise InfrastructureError("stopped before its namespace was ready")
 
-    def await_completion(self, deadline: float, stopped: threading.Event) -> Verdict:
+    def await_completion(self, stopped: threading.Event) -> Verdict:
         verdicts = []
 
         def wait() -> None:
-            verdicts.append(self._completion.wait(deadline, stopped, lambda: self._context.why_lost))
+            verdicts.append(
+                self._completion.wait(lambda: self._owner.ending, stopped, lambda: self._context.why_lost)
+            )
 
         if not self._workload.must_complete:
             return Verdict(Status.PASSED)
@@ -84,22 +113,24 @@ class Lease:
         return verdicts[0] if verdicts else STOPPED
 
     def diagnose(
-        self, attempt: Attempt, folder: Path, env: Mapping[str, str], stopped: threading.Event
-    ) -> None:
-        """Add what the cluster knows to the attempt. Never raises."""
-        if not self._exists:
-            return
-        attempt.namespace = self.namespace
+        self, verdict: Verdict, folder: Path, env: Mapping[str, str], stopped: threading.Event
+    ) -> StepResult:
+        """Return what the cluster adds to the verdict so far. Never raises."""
         context = self._context
-        diagnosis = Diagnosis(self._api, self.namespace, self._recorder, attempt, self._opened, stopped)
+        diagnosis = Diagnosis(self._api, self.namespace, self._recorder, verdict, self._opened, stopped)
+        if not self._exists:
+            return diagnosis.result
         try:
-            diagnosis.examine(context.spec.logs, context.why_lost, context.output)
+            diagnosis.examine(context.spec.logs, context.why_lost, folder)
             diagnosis.run_commands(
                 context.spec.on_failure, context.root, env, self.kubeconfig, context.scratch
             )
             diagnosis.store(folder / "cluster.json", context.output)
         except Exception as error:  # the verdict stands without its diagnostics
-            attempt.warnings.append(self._api.masker.mask(f"cluster diagnostics were not kept: {error!r}"))
+            log.exception("the diagnosis of %s failed", self.namespace)
+            warning = f"cluster diagnostics were not kept: {describe_error(error)}"
+            return replace(diagnosis.result, verdict=warned(diagnosis.result.verdict, [warning]))
+        return diagnosis.result
 
     def release(self, keep: bool) -> None:
         """Returns at once. `on_pods_gone` follows, after a snapshot without this attempt's pods."""
@@ -113,7 +144,7 @@ class Lease:
                 f"Kept namespace {self.namespace} of {self._name}. Remove it with: nbharness cluster clean"
             )
         if self._opened and not self.is_kept:
-            threading.Thread(target=self._clean_up, name=f"delete {self.namespace}", daemon=True).start()
+            threads.start(f"delete {self.namespace}", self._clean_up)
         else:
             self._hand_back()
 

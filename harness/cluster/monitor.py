@@ -4,13 +4,14 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from harness import threads
 from harness.cluster import pods
 from harness.cluster.client.api import Api
 from harness.cluster.client.kubeconfig import Json
 from harness.cluster.client.watch import Watch
 from harness.cluster.errors import AccessDenied
 from harness.model.capacity import AttemptKey, ClusterCapacity, ClusterNode, PodRequest, Resources
-from harness.model.events import ClusterFacts
+from harness.model.records import ClusterFacts
 
 COALESCE_SECONDS = 0.1
 _SYSTEM_NAMESPACES = ("kube-system", "local-path-storage")  # the latter is Kind's
@@ -65,7 +66,7 @@ class Monitor:
 
     def start_publishing(self) -> None:
         self.publish_now()
-        threading.Thread(target=self._publish_changes, name="cluster capacity", daemon=True).start()
+        threads.start("cluster capacity", self._publish_changes)
 
     def stop(self) -> None:
         self._stopped.set()

@@ -5,6 +5,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 
+from harness import threads
+
 THREADS = 8
 
 
@@ -24,10 +26,7 @@ def run_together(jobs: Iterable[Callable[[], object]], is_over: Callable[[], boo
             except Exception as error:
                 errors.append(error)
 
-    threads = [threading.Thread(target=work, daemon=True) for _ in range(min(THREADS, len(waiting)))]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
+    for thread in [threads.start("cluster request", work) for _ in range(min(THREADS, len(waiting)))]:
         while thread.is_alive():
             if is_over():
                 waiting.clear()

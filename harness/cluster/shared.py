@@ -7,20 +7,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness import threads
 from harness.cluster import namespaces
 from harness.cluster.client.api import Api
 from harness.cluster.client.kubeconfig import Json, read_kubeconfig
 from harness.cluster.errors import ApiError, KindFailed, KindMissing
 from harness.cluster.kind.cluster import KindCluster
-from harness.cluster.lease import Lease, LeaseContext
+from harness.cluster.lease import Lease, LeaseContext, LeaseOwner
 from harness.cluster.monitor import Monitor
 from harness.cluster.parallel import run_together
 from harness.cluster.pods import is_leaving
 from harness.errors import HarnessError
 from harness.masking.masker import Masker
 from harness.model.capacity import ClusterCapacity
-from harness.model.events import ClusterFailed, ClusterProgressed, ClusterReady, RunWarned, Status
+from harness.model.events import ClusterFailed, ClusterProgressed, ClusterReady, RunWarned
 from harness.model.plan import ClusterSpec, Notebook
+from harness.model.records import Status
 from harness.units import format_duration
 
 PULSE_SECONDS = 5.0
@@ -75,7 +77,6 @@ class SharedCluster:
         self._lock = threading.Lock()
         self._leases: list[Lease] = []
         self._context: LeaseContext | None = None
-        self._thread = threading.Thread(target=self._serve, name="cluster", daemon=True)
         self._settled = threading.Event()  # nothing more will be created
         self._settled.set()
         self._kind = spec.kind and KindCluster(
@@ -92,11 +93,13 @@ class SharedCluster:
         """Returns at once. ClusterReady and a ClusterCapacity follow, or ClusterUnavailable."""
         if not self._closing.is_set():
             self._settled.clear()
-            self._thread.start()
+            threads.start("cluster", self._serve)
 
-    def lease(self, notebook: Notebook, attempt: int, on_pods_gone: Callable[[], None]) -> Lease:
+    def lease(
+        self, notebook: Notebook, attempt: int, on_pods_gone: Callable[[], None], owner: LeaseOwner
+    ) -> Lease:
         assert self._context, "a lease needs a cluster that has been ready"
-        lease = Lease(self._context, notebook, attempt, on_pods_gone)
+        lease = Lease(self._context, notebook, attempt, on_pods_gone, owner)
         with self._lock:
             self._leases = [
                 *(old for old in self._leases if old.may_be_left or not old.cleaned_up.is_set()),

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
 from pathlib import Path
 
+from harness.execution.workers.protocol import End, Instruction, Request
 from harness.execution.workers.scratch import Scratch
-from harness.model.events import Attempt
+from harness.model.events import Event
+from harness.model.findings import StepResult
 from harness.model.plan import Notebook
 
 NOTEBOOK_FILE = "notebook.ipynb"
@@ -40,21 +43,57 @@ class WorkerConfig:
 @dataclass(frozen=True)
 class Job:
     notebook: Notebook  # with secrets' values in its parameters
-    attempt: Attempt
+    attempt: int  # from 1
     key: str  # short, and unique in the run
     folder: str  # relative to the output folder, as is each of `inputs`
     inputs: Mapping[str, str] = field(default_factory=dict)
+    threads: int | None = None  # its share of the machine at the start; None leaves thread pools alone
+    gpu_ids: tuple[str, ...] = ()
+    namespace: str | None = None
     secret_variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     masked_values: tuple[str, ...] = field(default=(), repr=False)
     kubeconfig: str | None = field(default=None, repr=False)
     stream_output: bool = False
+    show_locals: bool = False
+    cov: tuple[str, ...] = ()  # packages, and folders relative to the registry
+    terminal: str | None = None  # the device for --pdb
 
 
 @dataclass(frozen=True)
 class Context:
-    """The first argument of every function that an agent calls."""
+    """What a request gets in the agent's fork."""
 
     config: WorkerConfig
     launchers: Mapping[LauncherSpec, Path]  # their sockets
-    report: Callable[[object], None]
-    stop_descriptor: int  # becomes readable when the caller wants an end
+    report: Callable[[Event], None]
+    instructions: Connection  # becomes readable when the caller has one
+
+    def next_instruction(self) -> Instruction:
+        try:
+            instruction: Instruction = self.instructions.recv()
+        except (EOFError, OSError):
+            return End()
+        return instruction
+
+
+@dataclass(frozen=True)
+class AttemptRequest(Request[Context, Event, StepResult]):
+    job: Job
+
+
+@dataclass(frozen=True)
+class Execute(AttemptRequest):
+    then_collect: bool  # its files, which spares a second call where nothing comes between
+
+    def run(self, context: Context) -> StepResult:
+        from harness.execution.attempt.execute import execute
+
+        return execute(context, self.job, self.then_collect)
+
+
+@dataclass(frozen=True)
+class TearDown(AttemptRequest):
+    def run(self, context: Context) -> StepResult:
+        from harness.execution.attempt.teardown import tear_down
+
+        return tear_down(context, self.job)

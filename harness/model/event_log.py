@@ -13,6 +13,25 @@ from harness.model.results import Results, advance
 
 EVENT_LOG = "events.jsonl"
 
+# The names are the format's: they stay when a class is renamed.
+STORED_EVENTS: dict[str, type[events.Event]] = {
+    "RunStarted": events.RunStarted,
+    "MachinesChanged": events.MachinesChanged,
+    "ClusterProgressed": events.ClusterProgressed,
+    "ClusterReady": events.ClusterReady,
+    "ClusterFailed": events.ClusterFailed,
+    "NotebookWaiting": events.NotebookWaiting,
+    "AttemptStarted": events.AttemptStarted,
+    "CellStarted": events.CellStarted,
+    "PodTroubled": events.PodTroubled,
+    "AttemptFinished": events.AttemptFinished,
+    "NotebookFinished": events.NotebookFinished,
+    "StillRunning": events.StillRunning,
+    "RunWarned": events.RunWarned,
+    "RunFinished": events.RunFinished,
+}
+_STORED_NAMES = {kind: name for name, kind in STORED_EVENTS.items()}
+
 
 def to_json(value: object, indent: int | None = None) -> str:
     """Strict JSON, with dataclasses as objects."""
@@ -24,17 +43,14 @@ def to_json(value: object, indent: int | None = None) -> str:
 
 
 def event_line(event: events.Event) -> str:
-    return to_json({"event": type(event).__name__, **vars(event)}) + "\n"
+    return to_json({"event": _STORED_NAMES[type(event)], **vars(event)}) + "\n"
 
 
 @cache
 def _reader(kind: str) -> Any:
     from pydantic import TypeAdapter
 
-    event_class = getattr(events, kind)
-    if not issubclass(event_class, events.Event):
-        raise ValueError(kind)
-    return TypeAdapter(event_class)
+    return TypeAdapter(STORED_EVENTS[kind])
 
 
 def read_events(folder: Path) -> Iterator[events.Event]:

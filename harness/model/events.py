@@ -1,95 +1,12 @@
-"""The facts of a run, from which every report derives.
-
-Times are Unix times. Paths of stored files are relative to the output folder, with forward slashes.
-Cells count from 1 over all cells of the source notebook; the injected parameters are cell 0.
-"""
+"""The facts of a run, from which every report derives. `event_log.py` says which of them are stored."""
 
 from dataclasses import dataclass, field
-from enum import Enum
-from time import time as now
-from typing import Any
 
 from harness.model.capacity import Resources
+from harness.model.clock import now
+from harness.model.records import Attempt, ClusterFacts, Phase, PlannedNotebook, Status
 
-EVENTS_VERSION = 1
-
-
-class Status(str, Enum):
-    PASSED = "passed"
-    FLAKY = "flaky"
-    FAILED = "failed"
-    TIMEOUT = "timeout"
-    ERROR = "error"
-    SKIPPED = "skipped"
-    CANCELLED = "cancelled"
-
-    def __str__(self) -> str:
-        return self.value
-
-    @property
-    def is_pass(self) -> bool:
-        return self in (Status.PASSED, Status.FLAKY)
-
-    @property
-    def is_failure(self) -> bool:
-        return self in (Status.FAILED, Status.TIMEOUT, Status.ERROR)
-
-
-@dataclass
-class CellFailure:
-    """Where an attempt stopped. A timeout or a dead kernel may leave no traceback."""
-
-    cell: int
-    source: str
-    error_name: str = ""
-    error_value: str = ""
-    traceback: str = ""  # with the kernel's colour codes
-    line: int | None = None  # in the cell, from 1
-
-
-@dataclass
-class Attempt:
-    number: int
-    started: float
-    status: Status = Status.CANCELLED
-    reason: str = ""
-    duration: float = 0
-    lost: bool = False  # its worker died; not counted against `retries`
-    node: str = ""
-    namespace: str | None = None
-    resources: Resources = field(default_factory=Resources)  # reserved for the kernel
-    pod_resources: Resources = field(default_factory=Resources)  # promised to all its pods together
-    gpu_ids: list[str] = field(default_factory=list)
-    failure: CellFailure | None = None
-    warnings: list[str] = field(default_factory=list)
-    cpu_seconds: float = 0
-    cpu_wait_seconds: float | None = None  # runnable but not running; None where the system doesn't say
-    peak_memory: int = 0
-    pod_requests: list[dict[str, float]] | None = None  # the pods that lived together at the peak
-    notebook: str | None = None  # the executed notebook
-    log: str | None = None
-    diagnostics: str | None = None  # a Diagnostics, as JSON
-    artifacts: list[str] = field(default_factory=list)
-    outputs: list[str] = field(default_factory=list)  # the files of NBHARNESS_OUTPUT_DIR
-
-
-@dataclass
-class PlannedNotebook:
-    name: str
-    path: str  # relative to the registry
-    folder: str  # holds its index.html and attempt-N/
-    tags: list[str] = field(default_factory=list)
-    parameters: dict[str, Any] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-    rerun: str = ""  # a shell command
-
-
-@dataclass
-class ClusterFacts:
-    name: str
-    version: str
-    nodes: list[str]
-    capacity: Resources
+EVENTS_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -167,6 +84,20 @@ class NotebookFinished(Event):
     status: Status
     reason: str = ""
     unrunnable: bool = False  # skipped because it can never run here
+    cached: bool = False  # its last attempt is an earlier run's
+
+
+@dataclass(frozen=True)
+class PodTroubled(Event):
+    """Said once for each pod and kind of trouble."""
+
+    name: str
+    message: str
+
+
+@dataclass(frozen=True)
+class StillRunning(Event):
+    """Logged every few seconds, so that a killed run shows how long it lived."""
 
 
 @dataclass(frozen=True)
@@ -179,6 +110,7 @@ class RunFinished(Event):
     signal: int | None = None
     timed_out: bool = False
     error: str = ""  # of the infrastructure, where it is no one notebook's
+    coverage: float | None = None  # the total of --cov, in percent
 
 
 @dataclass(frozen=True)
@@ -195,3 +127,15 @@ class OutputWritten(LiveEvent):
 @dataclass(frozen=True)
 class EndEstimated(LiveEvent):
     end: float
+
+
+@dataclass(frozen=True)
+class PhaseStarted(LiveEvent):
+    name: str
+    phase: Phase
+
+
+@dataclass(frozen=True)
+class PodsChanged(LiveEvent):
+    name: str
+    summary: str  # "2/3 running, 1 ImagePullBackOff"; empty without pods

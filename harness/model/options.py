@@ -31,6 +31,10 @@ class Options:
     fail_on: tuple[str, ...] = ()  # of skip, flaky, warning
     cold_kernels: bool = False
     dry_run: bool = False
+    cache: bool = False
+    cov: tuple[str, ...] = ()
+    pdb: bool = False
+    show_locals: bool = False
     ray_address: str | None = None
 
     kubeconfig: Path | None = None
@@ -41,6 +45,7 @@ class Options:
     keep_namespaces: bool = False
 
     output: Path | None = None
+    export: Path | None = None
     label: str = ""
     verbose: bool = False
     quiet: bool = False

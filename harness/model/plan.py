@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 DEFAULT_TIMEOUT = 30 * 60.0
+ATTEMPT_VARIABLES = tuple(
+    f"NBHARNESS_{name}" for name in ("NAMESPACE", "NAME", "ATTEMPT", "OUTPUT_DIR", "INPUT_DIR")
+)
 
 
 @dataclass(frozen=True)
@@ -13,6 +16,56 @@ class FromEnv:
     """Stands, at any depth of a parameter, for a secret that is read when the notebook runs."""
 
     variable: str
+
+
+@dataclass(frozen=True)
+class AttemptVariable:
+    """Stands, at any depth of a parameter, for the attempt's own value of one of ATTEMPT_VARIABLES."""
+
+    variable: str
+
+
+@dataclass(frozen=True)
+class StatusTest:
+    """One `success` or `failure`: `condition=NAME[=VALUE]`, or `jsonpath={PATH}[=VALUE]`."""
+
+    kind: Literal["condition", "jsonpath"]
+    subject: str  # the condition's type, or the path without its braces
+    value: str | None = None  # None: "True" for a condition, and any value for a path
+
+
+@dataclass(frozen=True)
+class MustComplete:
+    resource: str  # as kubectl takes it, with "/NAME" for one object
+    at_least: int = 0
+    success: tuple[StatusTest, ...] = ()
+    failure: tuple[StatusTest, ...] = ()
+
+
+@dataclass(frozen=True)
+class NamespaceSpec:
+    name: str | None = None  # None: a fresh one for each attempt
+    labels: Mapping[str, str] = field(default_factory=dict)
+    clean: bool | None = None  # None: only on a `cluster.kind`
+
+
+@dataclass(frozen=True)
+class CellRule:
+    """Chooses code cells by `tag` or `contains`, to `skip` or to expect `raises`; or swaps `replace`."""
+
+    tag: str | None = None
+    contains: str | None = None
+    skip: bool = False
+    raises: str | None = None
+    replace: str | None = None
+    replacement: str = ""
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    run: str
+    port: int | None = None
 
 
 @dataclass(frozen=True)
@@ -25,7 +78,12 @@ class Workload:
     gpus: float | None = None
     resources: Mapping[str, float] = field(default_factory=dict)
     manifests: tuple[Path, ...] = ()  # absolute
-    must_complete: tuple[str, ...] = ()
+    must_complete: tuple[MustComplete, ...] = ()
+    namespace: NamespaceSpec = NamespaceSpec()
+    stuck_timeout: float | None = None  # infinite for `none`
+    tolerations: tuple[str, ...] = ()
+    node_selector: Mapping[str, str] = field(default_factory=dict)
+    namespaces_in_code: tuple[str, ...] = ()  # those that the notebook's own text names
 
 
 @dataclass(frozen=True)
@@ -56,7 +114,17 @@ class Notebook:
     inputs: tuple[str, ...] = ()
     artifacts: tuple[str, ...] = ()
     teardown: tuple[str, ...] = ()
-    allow_errors: bool = False
+    allow_errors: bool | None = None  # None: not stated, so the notebook's own metadata decides
+    setup: tuple[str, ...] = ()
+    services: tuple[Service, ...] = ()
+    cells: tuple[CellRule, ...] = ()
+    xfail: str | None = None
+    filterwarnings: tuple[str, ...] = ()
+    compare_outputs: tuple[str, ...] | None = None  # the patterns to ignore; None compares nothing
+    cache: bool = True
+    leading_imports: tuple[str, ...] = ()  # the modules that it imports before any other statement, in order
+    code_digest: str = ""  # of its code cells
+    notes: tuple[str, ...] = ()  # for its page
     skip: str | None = None
     warnings: tuple[str, ...] = ()
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from harness.model import events
 from harness.model.capacity import Resources
-from harness.model.events import Attempt, CellFailure, ClusterFacts, ClusterFailed, Status
+from harness.model.events import ClusterFailed
+from harness.model.records import Attempt, CellFailure, ClusterFacts, Phase, Status
 
 BROKEN_OFF = "the run ended before this notebook did"
 
@@ -31,6 +32,14 @@ class NotebookResult:
     unrunnable: bool = False
     running: bool = False
     cell: tuple[int, int] | None = None  # the last one that started, of how many
+    phase: Phase | None = None  # of the running attempt
+    pods: str = ""  # likewise: "2/3 running, 1 ImagePullBackOff"
+    pod_troubles: list[str] = field(default_factory=list)  # of the last attempt
+    notes: list[str] = field(default_factory=list)
+    usual_seconds: float | None = None
+    last_status: Status | None = None
+    cached: bool = False
+    cache_miss: str = ""
 
     @property
     def duration(self) -> float:
@@ -72,9 +81,14 @@ class Results:
                 planned.parameters,
                 planned.rerun,
                 warnings=list(planned.warnings),
+                notes=planned.notes,
+                usual_seconds=planned.usual_seconds,
+                last_status=planned.last_status,
+                cache_miss=planned.cache_miss,
             )
             for planned in start.notebooks
         ]
+        self._running: dict[str, NotebookResult] = {}
         self._by_name = {notebook.name: notebook for notebook in self.notebooks}
         self._registry_warnings = {planned.name: planned.warnings for planned in start.notebooks}
 
@@ -126,7 +140,17 @@ class Results:
             case events.AttemptStarted():
                 notebook = self[event.name]
                 notebook.attempts.append(replace(event.attempt, reason=BROKEN_OFF))
-                notebook.running, notebook.cell = True, None
+                notebook.running, notebook.cell, notebook.pod_troubles = True, None, []
+                self._running[event.name] = notebook
+            case events.PhaseStarted():
+                self[event.name].phase = event.phase
+            case events.PodsChanged():
+                self[event.name].pods = event.summary
+            case events.PodTroubled():
+                self[event.name].pod_troubles.append(event.message)
+            case events.StillRunning():
+                for notebook in self._running.values():
+                    notebook.attempts[-1].duration = event.time - notebook.attempts[-1].started
             case events.CellStarted():
                 notebook = self[event.name]
                 notebook.cell = (event.cell, event.cells)
@@ -137,11 +161,13 @@ class Results:
                     notebook.attempts.pop()
                 notebook.attempts.append(event.attempt)
                 notebook.warnings = [*self._registry_warnings[event.name], *event.attempt.warnings]
-                notebook.running = False
+                notebook.running, notebook.phase, notebook.pods = False, None, ""
+                self._running.pop(event.name, None)
             case events.NotebookFinished():
                 notebook = self[event.name]
                 notebook.status, notebook.reason = event.status, event.reason
                 notebook.unrunnable, notebook.finished = event.unrunnable, event.time
+                notebook.cached = event.cached
 
 
 def advance(results: Results, event: events.Event) -> None:

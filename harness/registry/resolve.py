@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.model.options import Options
-from harness.model.plan import DEFAULT_TIMEOUT, Notebook, Workload
+from harness.model.plan import DEFAULT_TIMEOUT, MustComplete, Notebook, Workload
 from harness.registry.entries import Target
 from harness.registry.mistakes import Mistakes, Written
 from harness.registry.parameters import given_values, secret_variables, why_not_taken
@@ -129,7 +129,7 @@ class Resolver:
             **amounts,
             resources={name: amount for name, amount in resources.items() if amount is not None},
             manifests=tuple(Path(os.path.normpath(self.tree.root / manifest)) for manifest in manifests),
-            must_complete=stated.get("must_complete", ()),
+            must_complete=tuple(map(MustComplete, stated.get("must_complete", ()))),
         )
 
     def _amount(self, stated: Any, key: str, path: str, offered: dict[str, Any]) -> Any:

@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from harness.model.events import CellFailure
+from harness.model.records import CellFailure
 from harness.report.wording import shortened
 from harness.text import strip_ansi
 from harness.units import counted

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from harness.errors import UsageError
 from harness.model.event_log import EVENT_LOG, read_results
-from harness.model.events import Attempt, Status
+from harness.model.records import Attempt, Status
 from harness.model.results import NotebookResult, Results
 from harness.report.folder import claim_output
 from harness.report.totals import all_notebooks

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from harness.model.event_log import EVENT_LOG
+from harness.report.debug_log import DEBUG_LOG
 from harness.report.formats.junit import JUNIT_FILE
 from harness.report.formats.results_json import GENERATOR, RESULTS_FILE
 from harness.report.formats.summary import SUMMARY_FILE
 from harness.report.html.layout import INDEX_FILE, assets
 
 # The records come last, so that a removal that is broken off can be taken up again.
-_TOP_FILES = (INDEX_FILE, JUNIT_FILE, SUMMARY_FILE, RESULTS_FILE, EVENT_LOG)
+_TOP_FILES = (INDEX_FILE, DEBUG_LOG, JUNIT_FILE, SUMMARY_FILE, RESULTS_FILE, EVENT_LOG)
 _FOLDERS = ("assets", "cluster", "notebooks", "runs")
 _IN_NOTEBOOK_FOLDER = re.compile(r"index\.html|attempt-\d+")
 _PARTIAL = re.compile(r"\.[0-9a-f]{8}\.partial")  # what a kill leaves of `write_whole`

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.model.results import NotebookResult, Results
 
 

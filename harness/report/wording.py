@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Sequence
 
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.model.results import NotebookResult, Results
 from harness.report import totals
 from harness.text import first_line
@@ -16,6 +16,7 @@ _COUNT_WORDS = {
     Status.CANCELLED: "cancelled",
     Status.FLAKY: "flaky",
     Status.PASSED: "passed",
+    Status.XFAILED: "failed as expected",
     Status.SKIPPED: "skipped",
 }
 _FAIL_ON_WORDS = {

@@ -2,9 +2,10 @@
 
 import os
 import signal
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from typing import Any
 
+from harness import threads
 from harness.model.results import Results
 from harness.request import read_options
 from harness.runner.run import Run
@@ -25,9 +26,11 @@ def run(*names: str | os.PathLike[str], **flags: Any) -> Results:
         print(prepared.forecast())
         return prepared.nothing_run()
     # On a thread, so that an exception from the caller's signal handler cannot land mid-step.
-    with ThreadPoolExecutor(1, "nbharness") as thread:
-        running = thread.submit(prepared.execute)
-        try:
-            return running.result()
-        finally:
-            prepared.interrupt(signal.SIGINT)
+    running: Future[Results] = Future()
+    with threads.supervised(lambda _, error: running.set_exception(error)):
+        threads.start("nbharness", lambda: running.set_result(prepared.execute()))
+    try:
+        return running.result()
+    finally:
+        prepared.interrupt(signal.SIGINT)
+        wait([running])

@@ -1,6 +1,8 @@
-"""One attempt from start to end, on a thread of its own: a place, a namespace, the cells, the clean-up."""
+"""One attempt from start to end, on a thread of its own: a slot, a namespace, the cells, the clean-up."""
 
 import contextlib
+import logging
+import math
 import os
 import threading
 import time
@@ -9,24 +11,40 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness import threads
 from harness.errors import HarnessError, describe_error
-from harness.execution.job import LOG_FILE, NOTEBOOK_FILE, TEARDOWN_SECONDS, Job
+from harness.execution.job import TEARDOWN_SECONDS, AttemptRequest, Execute, TearDown
 from harness.execution.kernel.environment import notebook_variables
 from harness.execution.workers.pool import Slot, Workers
-from harness.execution.workers.rpc import Stop, WorkerLost
+from harness.execution.workers.protocol import End, ResizePools, WorkerLost
+from harness.execution.workers.rpc import Call
 from harness.masking.masker import Masker
-from harness.model.events import Attempt, AttemptFinished, AttemptStarted, Event, NotebookWaiting, Status
+from harness.model import clock
+from harness.model.events import AttemptStarted, Event, NotebookWaiting, PhaseStarted
+from harness.model.findings import StepResult
+from harness.model.records import Attempt, Phase, Status
+from harness.model.verdict import NO_VERDICT, EarlyEnd, Verdict, warned
+from harness.runner.attempt_state import AttemptState
+from harness.runner.inbox import AttemptDone, AttemptProgressed, News, ThreadFailed
 from harness.runner.secrets import secret_variables, with_secrets
+from harness.runner.time_limit import TimeLimit
 from harness.scheduling.messages import AttemptPlaced, PodsGone
 from harness.scheduling.sizing import excess_warning
+from harness.units import format_duration
 
 if TYPE_CHECKING:
     from harness.cluster.lease import Lease
     from harness.cluster.shared import SharedCluster
 
-EXECUTE = "harness.execution.attempt.execute:execute"
-TEAR_DOWN = "harness.execution.attempt.teardown:tear_down"
-SPARE_SECONDS = 600  # past its own limits, after which a worker counts as hung
+log = logging.getLogger(__name__)
+
+END_SECONDS = 15.0  # for a step that was told to end
+SPARE_SECONDS = 600.0  # for a step that limits its own time, beyond those limits
+ESCALATION_SECONDS = (
+    4.0  # from killing an overdue call to giving it up, and from there to giving up the thread
+)
+# `timeout` covers these, and `end` cuts them short.
+_TIMED = frozenset(Phase) - {Phase.NAMESPACE, Phase.DIAGNOSTICS, Phase.TEARDOWN}
 
 
 @dataclass(frozen=True)
@@ -39,143 +57,241 @@ class RunContext:
     output: Path
     keep_namespaces: bool
     shares_ray: bool
-    post: Callable[[object], None]  # to the dispatcher
+    post: Callable[[News], None]  # to the dispatcher
 
 
-class AttemptRun(threading.Thread):
-    """Posts one AttemptFinished, whatever happens."""
+class AttemptThread:
+    """Takes one attempt through its steps, and posts one AttemptDone.
 
-    def __init__(self, around: RunContext, job: Job) -> None:
-        super().__init__(name=job.notebook.name, daemon=True)
-        self.stop = Stop()
-        self._around, self._job, self._notebook = around, job, job.notebook
-        self._attempt = job.attempt
+    It waits for a slot, opens the namespace, executes the notebook, awaits `must_complete`, diagnoses a
+    failure, and tears down. Each step adds a verdict to the state, an exception included, and `combine`
+    alone decides what they come to. Diagnosis and teardown follow however the earlier steps ended.
+
+    The thread keeps no time itself. The dispatcher calls `keep_time`, so that `timeout` holds even when
+    this thread, or the process that it waits for, is stuck.
+    """
+
+    def __init__(self, context: RunContext, state: AttemptState) -> None:
+        self.name = state.job.notebook.name
+        self.ending: Verdict | None = None  # what it was first told to end with
+        self._context, self._state, self._notebook = context, state, state.job.notebook
+        self._cancelled = threads.Stop()  # nobody wants its result, so it skips what it can
+        self._limit = TimeLimit(self._notebook.timeout)
+        self._lock = threading.RLock()
+        self._phase: Phase | None = None
+        self._due = math.inf  # when the present phase counts as stuck
+        self._call: Call[StepResult] | None = None
         self._lease: Lease | None = None
 
-    def run(self) -> None:
-        around, name, number = self._around, self._notebook.name, self._attempt.number
-        with self._failure_noted():
-            if around.cluster and self._notebook.workload:
-                self._lease = around.cluster.lease(
-                    self._notebook, number, lambda: around.post(PodsGone(name, number))
-                )
-            here_only = bool(self._lease and around.cluster and around.cluster.is_on_loopback)
-            with around.workers.place(
-                self._attempt.resources, here_only, self.stop, self._say_waiting
-            ) as place:
-                if place:
-                    around.post(AttemptPlaced(name))
-                    self._run_at(place)
-        attempt = self._finished_attempt()
+    def start(self) -> None:
+        with threads.supervised(lambda name, error: self._context.post(ThreadFailed(name, error, self))):
+            threads.start(self.name, self._run)
+
+    def end(self, verdict: Verdict) -> None:
+        """Cut the cells and the wait for `must_complete` short. The step that is cut words the verdict."""
+        with self._lock:
+            if not self.ending:
+                self.ending = verdict
+                if self._phase is None or self._phase in _TIMED:
+                    self._due = time.monotonic() + END_SECONDS
+            if self._call:
+                self._call.tell(End(verdict))
+        if verdict.status is Status.CANCELLED or self._phase is None:
+            self._cancelled.set()
+
+    def fail(self, reason: str) -> None:
+        """One of its threads has died, so nothing that the others find can make it pass."""
+        verdict = Verdict(Status.ERROR, reason)
+        self._state.verdicts.append(verdict)
+        self.end(verdict)
+
+    def resize_pools(self, size: int) -> None:
+        with self._lock:
+            self._state.job = replace(self._state.job, threads=size)
+            if self._call:
+                self._call.tell(ResizePools(size))
+
+    def pause_timeout(self, is_paused: bool) -> None:
+        self._limit.hold("crowding", is_paused, time.monotonic())
+
+    @property
+    def is_crowded_out(self) -> bool:
+        """Whether its pods are waiting behind those of this run, or of another."""
+        return self._limit.is_held_by("crowding")
+
+    def keep_time(self, now: float) -> bool:
+        """Enforce the timeout, by ever harder means. Return False once only `give_up` is left."""
+        if not self.ending and self._limit.is_over(now):
+            self.end(Verdict(Status.TIMEOUT, f"timed out after {format_duration(self._notebook.timeout)}"))
+        overdue = now - self._due
+        if overdue > 0 and (call := self._call):
+            call.give_up() if overdue > ESCALATION_SECONDS else call.kill()
+        return overdue <= 2 * ESCALATION_SECONDS
+
+    def give_up(self) -> Attempt:
+        """Return the record of a thread that will post none, and free what can be freed without it."""
+        stuck = f"nbharness was stuck in the phase {self._phase or 'queue'}. Its debug.log says where"
+        self._state.verdicts.append(self._cut_off(stuck) or Verdict(Status.ERROR, stuck))
+        self._cancelled.set()
+        if call := self._call:
+            call.give_up()
         if self._lease:
-            self._lease.release(keep=around.keep_namespaces and attempt.status.is_failure)
-        around.post(AttemptFinished(name, attempt))
+            self._lease.release(keep=False)
+        return self._state.final_record(self._context.output, self._context.masker)
 
-    def _say_waiting(self) -> None:
-        reason = "room in the Ray cluster" if self._around.shares_ray else "Ray to reserve its place"
-        self._around.post(NotebookWaiting(self._notebook.name, reason))
+    def publish(self, event: Event) -> None:
+        if isinstance(event, PhaseStarted):
+            self._enter(event.phase)
+        else:  # another machine's clock may differ
+            self._context.post(AttemptProgressed(self, replace(event, time=clock.now())))
 
-    def _run_at(self, place: Slot) -> None:
-        self._attempt.node, self._attempt.gpu_ids = place.machine, place.gpu_ids
-        self._attempt.started = time.time()
-        executed = collected = False
-        with self._failure_noted():
-            if self._open_namespace():
-                executed = True
-                collected = self._execute(place)
-                self._await_workload()
+    def _run(self) -> None:
+        context, state = self._context, self._state
+        with self._step():
+            self._take_slot()
         if self._lease:
-            self._conclude_workload(self._lease)
-        if executed and not collected:
-            self._tear_down(place)
-
-    def _open_namespace(self) -> bool:
-        if self._lease:
-            from harness.cluster.errors import WorkloadFailed
-
-            try:
-                self._lease.open(self.stop)
-            except WorkloadFailed as refusal:
-                self._attempt.status, self._attempt.reason = Status.FAILED, str(refusal)
-                return False
-            self._attempt.namespace = self._lease.namespace
-        return not self.stop.is_set()
-
-    def _execute(self, place: Slot) -> bool:
-        """Return whether its files have been collected too."""
-        attempt, around, folder = self._attempt, self._around, self._job.folder
-        attempt.started = time.time()
-        attempt.notebook, attempt.log = f"{folder}/{NOTEBOOK_FILE}", f"{folder}/{LOG_FILE}"
-        self._job = replace(
-            self._job,
-            notebook=with_secrets(self._notebook),
-            secret_variables=secret_variables(self._notebook),
-            masked_values=around.masker.values,
-            kubeconfig=self._lease.kubeconfig if self._lease else None,
-        )
-        around.post(AttemptStarted(self._notebook.name, replace(attempt, warnings=[])))
-        then_collect = not (self._lease or self._notebook.teardown)
-        call = place.call(EXECUTE, self._job, then_collect, on_progress=self._post_progress)
-        with self.stop.calling(call.stop), place.lost.calling(call.kill):
-            try:
-                self._attempt = call.result(self._notebook.timeout + SPARE_SECONDS)
-            except WorkerLost:
-                place.raise_if_lost()
-                raise
-        if place.is_remote and self._attempt.status is Status.SKIPPED:  # another node might have run it
-            self._attempt.status, self._attempt.reason = (
-                Status.ERROR,
-                f"on {place.machine}, {self._attempt.reason}",
-            )
-        return then_collect
-
-    def _post_progress(self, event: Event) -> None:
-        self._around.post(replace(event, time=time.time()))  # another machine's clock may differ
-
-    def _await_workload(self) -> None:
-        attempt = self._attempt
-        if self._lease and attempt.status is Status.PASSED:
-            verdict = self._lease.await_completion(attempt.started + self._notebook.timeout, self.stop)
-            attempt.status, attempt.reason = verdict.status, verdict.reason
-            attempt.warnings += verdict.warnings
-
-    def _conclude_workload(self, lease: "Lease") -> None:
-        attempt = self._attempt
-        env = {**os.environ, **notebook_variables(replace(self._job, attempt=attempt))}
-        lease.diagnose(attempt, self._around.output / self._job.folder, env, self.stop)
-        if attempt.pod_requests and (warning := excess_warning(self._notebook, attempt.pod_requests)):
-            attempt.warnings.append(warning)
-
-    def _tear_down(self, place: Slot) -> None:
-        attempt = self._attempt
+            with self._step():
+                self._lease.release(keep=context.keep_namespaces and state.verdict.status.is_failure)
         try:
-            call = place.call(TEAR_DOWN, replace(self._job, attempt=attempt))
-            self._attempt = call.result(TEARDOWN_SECONDS * len(self._notebook.teardown) + SPARE_SECONDS)
-        except (HarnessError, OSError) as error:
-            if attempt.status.is_pass:
-                raise
-            attempt.warnings.append(
-                f"its teardown or the keeping of its files broke off: {describe_error(error)}"
-            )
+            record = state.final_record(context.output, context.masker)
+        except Exception as error:
+            log.exception("the record of %s could not be made", self.name)
+            reason = context.masker.mask(describe_error(error))
+            record = Attempt(state.job.attempt, state.started, Status.ERROR, reason)
+        context.post(AttemptDone(self, record))
 
     @contextlib.contextmanager
-    def _failure_noted(self) -> Iterator[None]:
+    def _step(self) -> Iterator[None]:
+        """Whatever is raised inside becomes a verdict."""
         try:
             yield
+        except EarlyEnd as early:
+            self._state.verdicts.append(early.verdict)
         except Exception as error:
-            attempt = self._attempt
-            if self.stop.is_set():
-                attempt.status, attempt.reason = Status.CANCELLED, ""
-            else:
-                attempt.status, attempt.reason = Status.ERROR, describe_error(error)
-                attempt.lost = isinstance(error, WorkerLost)
+            is_bug = not isinstance(error, HarnessError | OSError)
+            log.error("%s, in the phase %s: %r", self.name, self._phase, error, exc_info=is_bug)
+            reason = describe_error(error)
+            own = Verdict(Status.ERROR, reason, lost=isinstance(error, WorkerLost))
+            self._state.verdicts.append(own if is_bug else self._cut_off(reason) or own)
 
-    def _finished_attempt(self) -> Attempt:
-        attempt, output, mask = self._attempt, self._around.output, self._around.masker.mask
-        attempt.duration = time.time() - attempt.started
-        attempt.reason, attempt.warnings = mask(attempt.reason), [mask(text) for text in attempt.warnings]
-        attempt.notebook = (
-            attempt.notebook if attempt.notebook and (output / attempt.notebook).exists() else None
+    def _cut_off(self, trouble: str) -> Verdict | None:
+        """The verdict of a step that was told to end, and could not say so itself."""
+        if self._cancelled.is_set() and (not self.ending or self.ending.status is Status.CANCELLED):
+            return NO_VERDICT
+        if self.ending and (self._phase is None or self._phase in _TIMED):
+            return warned(self.ending, [f"it did not end in order: {trouble}"])
+        return None
+
+    def _enter(self, phase: Phase) -> None:
+        now = time.monotonic()
+        with self._lock:
+            if phase is self._phase:
+                return
+            self._phase = phase
+            self._state.phases.append((phase, clock.now()))
+            self._limit.hold("start", False, now)
+            self._limit.hold("phase", phase not in _TIMED or phase is Phase.DEBUGGER, now)
+            if phase in _TIMED:
+                self._due = now + END_SECONDS if self.ending else math.inf
+            else:
+                self._due = now + SPARE_SECONDS + TEARDOWN_SECONDS * len(self._notebook.teardown)
+        self._context.post(AttemptProgressed(self, PhaseStarted(self.name, phase)))
+
+    def _take_slot(self) -> None:
+        context, number = self._context, self._state.job.attempt
+        if context.cluster and self._notebook.workload:
+            self._lease = context.cluster.lease(
+                self._notebook, number, lambda: context.post(PodsGone(self.name, number)), self
+            )
+        here_only = bool(self._notebook.services) or bool(
+            self._lease and context.cluster and context.cluster.is_on_loopback
         )
-        attempt.log = attempt.log if attempt.log and (output / attempt.log).exists() else None
-        return attempt
+        with context.workers.slot(self._state.kernel, here_only, self._cancelled, self._say_waiting) as slot:
+            if not slot:
+                raise EarlyEnd(self.ending or NO_VERDICT)
+            context.post(AttemptProgressed(self, AttemptPlaced(self.name)))
+            self._run_in(slot)
+
+    def _say_waiting(self) -> None:
+        reason = "room in the Ray cluster" if self._context.shares_ray else "Ray to reserve its place"
+        self.publish(NotebookWaiting(self.name, reason))
+
+    def _run_in(self, slot: Slot) -> None:
+        state, lease = self._state, self._lease
+        state.machine, state.started = slot.machine, clock.now()
+        self._amend_job(gpu_ids=tuple(slot.gpu_ids), namespace=lease.namespace if lease else None)
+        self.publish(AttemptStarted(self.name, state.opening_record()))
+        needs_teardown = False
+        with self._step():
+            if lease:
+                self._open_namespace(lease)
+            needs_teardown = True
+            then_collect = not (lease or self._notebook.teardown)
+            self._execute(slot, then_collect)
+            needs_teardown = not then_collect
+            if lease and state.verdict.status is Status.PASSED:
+                self._await_workload(lease)
+        if lease:
+            with self._step():
+                self._diagnose(lease)
+        if needs_teardown:
+            with self._step():
+                self._enter(Phase.TEARDOWN)
+                state.add(self._call_agent(slot, TearDown(state.job)))
+
+    def _amend_job(self, **changes: object) -> None:
+        with self._lock:
+            self._state.job = replace(self._state.job, **changes)  # type: ignore[arg-type]
+
+    def _open_namespace(self, lease: "Lease") -> None:
+        self._enter(Phase.NAMESPACE)
+        lease.open(self._cancelled)
+        if self.ending:
+            raise EarlyEnd(self.ending)
+
+    def _execute(self, slot: Slot, then_collect: bool) -> None:
+        self._enter(Phase.START_UP)
+        self._amend_job(
+            notebook=with_secrets(self._notebook),
+            secret_variables=secret_variables(self._notebook),
+            masked_values=self._context.masker.values,
+            kubeconfig=self._lease.kubeconfig if self._lease else None,
+        )
+        result = self._call_agent(slot, Execute(self._state.job, then_collect))
+        if slot.is_remote and result.verdict.status is Status.SKIPPED:  # another node might have run it
+            reason = f"on {slot.machine}, {result.verdict.reason}"
+            result = replace(result, verdict=replace(result.verdict, status=Status.ERROR, reason=reason))
+        self._state.add(result)
+
+    def _call_agent(self, slot: Slot, request: AttemptRequest) -> StepResult:
+        call = slot.call(request, self.publish)
+        is_execution = isinstance(request, Execute)
+        with self._lock:  # what came while there was no call to tell
+            self._call = call
+            if is_execution and self.ending:
+                call.tell(End(self.ending))
+            if (size := self._state.job.threads) and size != request.job.threads:
+                call.tell(ResizePools(size))
+        try:
+            with slot.lost.calling(call.kill) if is_execution else contextlib.nullcontext():
+                return call.result()
+        except WorkerLost:
+            slot.raise_if_lost()
+            raise
+        finally:
+            self._call = None
+
+    def _await_workload(self, lease: "Lease") -> None:
+        if self._notebook.workload and self._notebook.workload.must_complete:
+            self._enter(Phase.MUST_COMPLETE)
+        self._state.verdicts.append(lease.await_completion(self._cancelled))
+
+    def _diagnose(self, lease: "Lease") -> None:
+        self._enter(Phase.DIAGNOSTICS)
+        state = self._state
+        env = {**os.environ, **notebook_variables(state.job)}
+        state.add(
+            lease.diagnose(state.verdict, self._context.output / state.job.folder, env, self._cancelled)
+        )
+        if (pods := state.findings.pod_requests) and (warning := excess_warning(self._notebook, pods)):
+            state.verdicts.append(Verdict(warnings=(warning,), explains=True))

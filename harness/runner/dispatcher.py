@@ -1,91 +1,127 @@
 """The one loop that orders everything: news in, the scheduler's commands carried out, events published."""
 
+import itertools
+import logging
+import math
 import queue
 import signal
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+from typing_extensions import assert_never
+
+from harness import threads
 from harness.errors import describe_error
-from harness.execution.job import OUTPUT_FOLDER, Job
 from harness.execution.ray.messages import RayMachines
-from harness.model import events
+from harness.model import clock, events
 from harness.model.capacity import ClusterCapacity
-from harness.model.events import Attempt, Status
 from harness.model.options import Options
-from harness.model.plan import Plan
+from harness.model.records import Attempt, Status
+from harness.model.verdict import NO_VERDICT
 from harness.report.all_reporters import Reporters
-from harness.runner.attempts import AttemptRun, RunContext
-from harness.runner.pages import PageWritten, start_page
+from harness.runner import inbox
+from harness.runner.attempt_state import AttemptState
+from harness.runner.attempts import AttemptThread, RunContext
+from harness.runner.ledger import Ledger
 from harness.scheduling import messages
-from harness.scheduling.history import History
 from harness.scheduling.scheduler import Scheduler
 from harness.units import format_duration
 
+log = logging.getLogger(__name__)
+
 TICK_SECONDS = 0.25
+HEARTBEAT_SECONDS = 2.0
 # GitHub kills a cancelled step after about 10 s. Counted from the signal:
 WORKERS_ABANDONED = 4.5
 EVERYTHING_ENDED = 6.0
-RUN_TIMEOUT_GRACE = 30.0  # for teardown
-
-
-@dataclass(frozen=True)
-class Interrupted:
-    signal: int
-
-
-@dataclass(frozen=True)
-class InfrastructureFailed:
-    reason: str
+CANCEL_GRACE = 30.0  # for teardown, after --run-timeout or a failure of our own
+THREADS_ABANDONED = 1.5  # after the workers
 
 
 class Dispatcher:
+    """The only thread that talks to the scheduler and the reporters, so neither needs a lock.
+
+    `run` takes news from the inbox until every notebook has finished and all background work is over.
+    Four times a second it also keeps time for the attempts and for the run. It never waits for another
+    thread or process. After a signal, --run-timeout or a failure of our own it cancels what is left; if
+    that is not over by a deadline it kills the workers, and a moment later gives up its own threads.
+    """
+
     def __init__(
         self,
-        plan: Plan,
         options: Options,
         scheduler: Scheduler,
-        history: History,
+        ledger: Ledger,
         reporters: Reporters,
-        around: RunContext,
-        inbox: "queue.SimpleQueue[object]",
+        context: RunContext,
+        news: inbox.Inbox,
     ) -> None:
-        self._options, self._scheduler, self._history = options, scheduler, history
-        self._reporters, self._around, self._inbox = reporters, around, inbox
-        self._notebooks = {notebook.name: notebook for notebook in plan.notebooks}
-        self._running: dict[str, AttemptRun] = {}
-        self._attempts_started = self._pages_under_way = 0
-        self._began = self._last_tick = time.monotonic()
+        self._options, self._scheduler, self._ledger = options, scheduler, ledger
+        self._reporters, self._context, self._inbox = reporters, context, news
+        self._running: dict[str, AttemptThread] = {}
+        self._tasks: dict[int, tuple[str, float]] = {}  # background work: its name, and when it is overdue
+        self._task_numbers = itertools.count()
+        self._began = self._last_tick = self._last_heartbeat = time.monotonic()
         self._is_cancelled = False
+        self._abandon_at = math.inf
         self.ending = events.RunFinished()
         self.interrupted_at: float | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running or self._tasks)
 
     def run(self, refusals: Sequence[messages.NotebookRefused]) -> None:
         for refusal in refusals:
             self._tell_scheduler(refusal)
-        while not self._scheduler.done or self._running or self._pages_under_way:
+        while not self._scheduler.done or self.is_busy:
             self.step()
 
     def step(self) -> None:
         try:
             news = self._inbox.get(timeout=TICK_SECONDS)
         except queue.Empty:
-            news = None
-        self._handle(news)
+            pass
+        else:
+            self._handle(news)
         if time.monotonic() - self._last_tick >= TICK_SECONDS:
             self._tick()
 
-    def _handle(self, news: object) -> None:
+    def in_background(self, name: str, work: Callable[[], object], seconds: float) -> None:
+        """The run waits for it, for so long at most. If it raises or overruns, the run is in error."""
+        number = next(self._task_numbers)
+        self._tasks[number] = name, time.monotonic() + seconds
+
+        def task() -> None:
+            try:
+                work()
+            except Exception as error:  # posted first, so that the run cannot end without it
+                self._inbox.put(inbox.ThreadFailed(name, error))
+            finally:
+                self._inbox.put(inbox.TaskDone(number))
+
+        threads.start(name, task)
+
+    def _handle(self, news: inbox.News) -> None:
         match news:
-            case events.AttemptFinished(name=name, attempt=attempt):
-                del self._running[name]
-                self._reporters.publish(news)
-                self._history.record(self._notebooks[name], attempt)
-                self._tell_scheduler(
-                    messages.AttemptEnded(name, attempt.status, attempt.reason, attempt.lost)
-                )
-            case events.CellStarted() | events.OutputWritten() if news.name not in self._running:
-                pass  # the last words of a worker that was given up
+            case inbox.AttemptProgressed(thread, events.Event() as event):
+                if self._is_running(thread):  # else these are the last words of one that was given up
+                    self._reporters.publish(event)
+            case inbox.AttemptProgressed(thread):
+                if self._is_running(thread):
+                    self._tell_scheduler(messages.AttemptPlaced(thread.name))
+            case inbox.AttemptDone(thread, attempt):
+                if self._is_running(thread):
+                    self._end_attempt(thread.name, attempt)
+            case inbox.TaskDone(number):
+                self._tasks.pop(number, None)
+            case inbox.ThreadFailed():
+                self._thread_failed(news)
+            case inbox.Interrupted(number):
+                self._interrupt(number)
+            case inbox.InfrastructureFailed(reason):
+                self._fail(reason)
             case events.Event():
                 self._reporters.publish(news)
             case RayMachines(present, possible):
@@ -94,84 +130,118 @@ class Dispatcher:
                 self._tell_scheduler(messages.MachinesOffered(offered, bool(self._options.ray_address)))
             case ClusterCapacity():
                 self._tell_scheduler(messages.ClusterObserved(news))
-            case PageWritten():
-                self._pages_under_way -= 1
-            case Interrupted(number) if not self.ending.signal:
-                self.ending, self.interrupted_at = replace(self.ending, signal=number), time.monotonic()
-                self._cancel(f"interrupted by {signal.Signals(number).name}")
-            case InfrastructureFailed(reason):
-                self._fail(reason)
-            case OSError():
-                self._fail(describe_error(news))
-            case messages.AttemptPlaced() | messages.PodsGone() | messages.ClusterLost():
+            case messages.PodsGone() | messages.ClusterLost():
                 self._tell_scheduler(news)
+            case _:
+                assert_never(news)
+
+    def _is_running(self, thread: AttemptThread) -> bool:
+        return self._running.get(thread.name) is thread
+
+    def _thread_failed(self, failure: inbox.ThreadFailed) -> None:
+        log.error('the thread "%s" failed', failure.name, exc_info=failure.error)
+        reason = describe_error(failure.error)
+        if not isinstance(failure.error, OSError):
+            reason = f'the thread "{failure.name}" failed: {reason}'
+        if failure.attempt and self._is_running(failure.attempt):
+            failure.attempt.fail(reason)
+        else:
+            self._fail(reason)
 
     def _tick(self) -> None:
         self._last_tick = now = time.monotonic()
         limit = self._options.run_timeout
         if limit and now - self._began > limit and not (self._is_cancelled or self._scheduler.done):
             self.ending = replace(self.ending, timed_out=True)
-            self._cancel(f"the run passed its --run-timeout of {format_duration(limit)}")
+            self._cancel(f"the run passed its --run-timeout of {format_duration(limit)}", CANCEL_GRACE)
         if self._reporters.failure:
             self._fail(self._reporters.failure)
-        is_overdue = limit and self._running and now - self._began > limit + RUN_TIMEOUT_GRACE
-        if is_overdue or (self.interrupted_at and now - self.interrupted_at > WORKERS_ABANDONED):
-            self._around.workers.abandon()
+        self._keep_time(now)
         self._tell_scheduler(messages.TimePassed())
         if (left := self._scheduler.seconds_left(now)) is not None:
-            self._reporters.publish(events.EndEstimated(time.time() + left))
+            self._reporters.publish(events.EndEstimated(clock.now() + left))
+        if now - self._last_heartbeat >= HEARTBEAT_SECONDS:
+            self._last_heartbeat = now
+            self._reporters.publish(events.StillRunning())
+        self._ledger.save_if_due(now)
         self._reporters.tick()
+
+    def _keep_time(self, now: float) -> None:
+        if now > self._abandon_at:
+            self._context.workers.abandon()
+        is_over = now > self._abandon_at + THREADS_ABANDONED
+        for thread in list(self._running.values()):
+            if not thread.keep_time(now) or is_over:
+                log.error("the attempt of %s is stuck, and is given up\n%s", thread.name, threads.stacks())
+                self._end_attempt(thread.name, thread.give_up())
+        for number, (name, due) in list(self._tasks.items()):
+            if now > due or (is_over and self.interrupted_at):
+                log.error('the thread "%s" is stuck, and is given up\n%s', name, threads.stacks())
+                del self._tasks[number]
+                if not self.interrupted_at:
+                    self._fail(f'the thread "{name}" was stuck. The debug.log says where')
+
+    def _interrupt(self, number: int) -> None:
+        if not self.ending.signal:
+            self.ending, self.interrupted_at = replace(self.ending, signal=number), time.monotonic()
+            self._cancel(f"interrupted by {signal.Signals(number).name}", WORKERS_ABANDONED)
 
     def _fail(self, reason: str) -> None:
         if not self.ending.error:
-            self.ending = replace(self.ending, error=self._around.masker.mask(reason))
-            self._cancel(self.ending.error)
+            self.ending = replace(self.ending, error=self._context.masker.mask(reason))
+            self._cancel(self.ending.error, CANCEL_GRACE, Status.ERROR)
 
-    def _cancel(self, reason: str) -> None:
+    def _cancel(self, reason: str, grace: float, status: Status = Status.CANCELLED) -> None:
+        log.info("the run is ending: %s", reason)
+        self._abandon_at = min(self._abandon_at, time.monotonic() + grace)
         if not self._is_cancelled:
             self._is_cancelled = True
-            self._tell_scheduler(messages.RunCancelled(reason))
+            self._tell_scheduler(messages.RunCancelled(reason, status))
+
+    def _end_attempt(self, name: str, attempt: Attempt) -> None:
+        del self._running[name]
+        log.info("attempt %d of %s: %s %s", attempt.number, name, attempt.status, attempt.reason)
+        ended = messages.AttemptEnded(name, attempt.status, attempt.reason, attempt.lost, attempt)
+        commands = self._scheduler.handle(ended, time.monotonic())
+        requeues = (one for one in commands if isinstance(one, messages.Requeue) and one.name == name)
+        attempt.requeued = next((requeue.reason for requeue in requeues), None)
+        self._ledger.attempt_ended(name, attempt)
+        self._reporters.publish(events.AttemptFinished(name, attempt))
+        self._carry_out(commands)
 
     def _tell_scheduler(self, message: messages.Input) -> None:
-        for command in self._scheduler.handle(message, time.monotonic()):
+        self._carry_out(self._scheduler.handle(message, time.monotonic()))
+
+    def _carry_out(self, commands: Sequence[messages.Command]) -> None:
+        for command in commands:
             match command:
                 case messages.StartAttempt():
                     self._start(command)
                 case messages.StopAttempt():
-                    self._running[command.name].stop.set()
+                    self._running[command.name].end(NO_VERDICT)
+                case messages.SetThreads():
+                    self._running[command.name].resize_pools(command.threads)
+                case messages.PauseTimeout():
+                    self._running[command.name].pause_timeout(command.is_paused)
+                case messages.Requeue():
+                    log.info("%s is queued again: %s", command.name, command.reason)
                 case messages.AnnounceWait():
                     self._reporters.publish(events.NotebookWaiting(command.name, command.reason))
                 case messages.FinishNotebook():
                     self._finish(command)
+                case _:
+                    assert_never(command)
 
     def _start(self, command: messages.StartAttempt) -> None:
-        notebook, results = self._notebooks[command.name], self._reporters.results
-        self._attempts_started += 1
-        job = Job(
-            notebook,
-            Attempt(command.attempt, time.time(), resources=command.kernel, pod_resources=command.pods),
-            key=str(self._attempts_started),
-            folder=self._attempt_folder(notebook.name, command.attempt),
-            inputs={
-                name: f"{self._attempt_folder(name, results[name].attempts[-1].number)}/{OUTPUT_FOLDER}"
-                for name in notebook.depends_on
-            },
-            stream_output=self._options.verbose,
-        )
-        self._running[notebook.name] = AttemptRun(self._around, job)
-        self._running[notebook.name].start()
-
-    def _attempt_folder(self, name: str, number: int) -> str:
-        return f"{self._reporters.results[name].folder}/attempt-{number}"
+        log.info("attempt %d of %s starts with %s", command.attempt, command.name, command.kernel)
+        job = self._ledger.attempt_started(command, self._reporters.results)
+        thread = AttemptThread(self._context, AttemptState(job, command.kernel, command.pods))
+        self._running[command.name] = thread
+        thread.start()
 
     def _finish(self, command: messages.FinishNotebook) -> None:
-        status = command.status
-        if status is Status.CANCELLED and command.reason == self.ending.error != "":
-            status = Status.ERROR
+        name, results = command.name, self._reporters.results
         self._reporters.publish(
-            events.NotebookFinished(command.name, status, command.reason, command.unrunnable)
+            events.NotebookFinished(name, command.status, command.reason, command.unrunnable)
         )
-        notebook = self._reporters.results[command.name]
-        if notebook.page:
-            self._pages_under_way += 1
-            start_page(self._around.workers, self._around.output, notebook, self._inbox.put)
+        self._ledger.notebook_finished(results[name], self.in_background)

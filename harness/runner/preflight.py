@@ -1,8 +1,8 @@
 """What is known before anything starts: who will not run, and whether a cluster is needed."""
 
 from harness.errors import UsageError
-from harness.model.events import Status
 from harness.model.plan import Notebook, Plan
+from harness.model.records import Status
 from harness.runner.secrets import secret_variables
 from harness.scheduling.messages import NotebookRefused
 

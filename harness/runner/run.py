@@ -1,14 +1,14 @@
 """A whole run: checks first, then everything started, dispatched, and taken down again."""
 
 import contextlib
+import logging
 import os
-import queue
 import secrets
-import threading
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from harness import threads
 from harness.errors import InfrastructureError, describe_error
 from harness.execution.job import WorkerConfig
 from harness.execution.kernel.launchers import launchers_for
@@ -16,16 +16,18 @@ from harness.execution.ray.messages import RayMachines, RaySettings
 from harness.execution.workers.machine import this_machine
 from harness.execution.workers.pool import Workers
 from harness.execution.workers.scratch import Scratch, ScratchOwner
-from harness.model import events
+from harness.model import clock, events
 from harness.model.options import Options
 from harness.model.results import Results, advance
 from harness.registry.planning import load_plan
-from harness.registry.selection.last_run import remember_statuses
 from harness.report.all_reporters import Reporters
+from harness.report.debug_log import debug_log
 from harness.report.folder import claim_output
 from harness.runner import pages
 from harness.runner.attempts import RunContext
-from harness.runner.dispatcher import EVERYTHING_ENDED, Dispatcher, InfrastructureFailed, Interrupted
+from harness.runner.dispatcher import EVERYTHING_ENDED, Dispatcher
+from harness.runner.inbox import Inbox, InfrastructureFailed, Interrupted, ThreadFailed
+from harness.runner.ledger import Ledger
 from harness.runner.preflight import check_cluster, refusals_of, runnable_notebooks
 from harness.runner.secrets import masker_for, short_secret_warnings
 from harness.runner.start_event import report_folder, start_event
@@ -37,6 +39,10 @@ from harness.scheduling.sizing import tasks_for
 
 if TYPE_CHECKING:
     from harness.cluster.shared import Notice, SharedCluster
+
+log = logging.getLogger(__name__)
+
+LEAVING_SECONDS = 600.0
 
 
 class Run:
@@ -54,7 +60,7 @@ class Run:
         self._masker = masker_for(plan)
         self._output = (options.output or plan.root / "reports").absolute()
         self._id = secrets.token_hex(4)
-        self._inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._inbox = Inbox()
 
     def interrupt(self, signal: int) -> None:
         """Safe in a signal handler, and from any thread."""
@@ -74,16 +80,27 @@ class Run:
     def execute(self) -> Results:
         options, folders = self._options, map(report_folder, self._plan.notebooks)
         try:
-            with claim_output(self._output, folders=folders), contextlib.closing(ScratchOwner()) as owner:
+            with (
+                claim_output(self._output, folders=folders),
+                debug_log(self._output, self._masker) as debug,
+                threads.supervised(lambda name, error: self._inbox.put(ThreadFailed(name, error))),
+                contextlib.closing(ScratchOwner()) as owner,
+            ):
                 workers = Workers(self._config(owner.scratch))
                 reporters = Reporters(
                     self._output, self._plan.root, verbose=options.verbose, quiet=options.quiet
                 )
                 try:
                     self._conduct(workers, reporters, owner.scratch)
+                except Exception as error:
+                    log.exception("the run broke off")
+                    if not hasattr(reporters, "results"):
+                        raise
+                    reporters.publish(events.RunFinished(error=self._masker.mask(describe_error(error))))
                 finally:
                     reporters.close()
                     workers.close(5)
+                    debug.attach(sorted(owner.scratch.logs.iterdir()))
         except OSError as error:
             raise InfrastructureError(
                 f"{describe_error(error)}. Free some space, or mend the path."
@@ -112,7 +129,7 @@ class Run:
         for warning in (*plan.warnings, *short_secret_warnings(plan)):
             reporters.publish(events.RunWarned(self._masker.mask(warning)))
         cluster = self._shared_cluster(scratch) if self._needs_cluster else None
-        around = RunContext(
+        context = RunContext(
             workers,
             cluster,
             self._masker,
@@ -124,7 +141,8 @@ class Run:
         scheduler = Scheduler(
             self._tasks, jobs=options.jobs, fail_fast=options.fail_fast, cap=plan.cluster.capacity
         )
-        dispatcher = Dispatcher(plan, options, scheduler, self._history, reporters, around, self._inbox)
+        ledger = Ledger(plan, options, self._history, context)
+        dispatcher = Dispatcher(options, scheduler, ledger, reporters, context, self._inbox)
         try:
             if cluster:
                 cluster.start()
@@ -133,12 +151,10 @@ class Run:
             workers.hang_up()
             if cluster:
                 self._leave(cluster, dispatcher)
+            ledger.save()
         while not self._inbox.empty():
             dispatcher.step()
-        self._history.save()
-        statuses = {notebook.name: notebook.status for notebook in reporters.results.notebooks}
-        remember_statuses(plan.state_folder, statuses)
-        reporters.publish(replace(dispatcher.ending, time=time.time()))
+        reporters.publish(replace(dispatcher.ending, time=clock.now()))
 
     def _find_machines(self, workers: Workers) -> None:
         """Ray is not started where it would have nothing to decide."""
@@ -193,19 +209,10 @@ class Run:
             since = dispatcher.interrupted_at
             return since and max(since + EVERYTHING_ENDED - time.monotonic(), 0.5)
 
-        left = threading.Event()
-
-        def leave() -> None:
-            try:
-                cluster.close(time_left())
-            finally:
-                left.set()
-                self._inbox.put(None)
-
         was_interrupted = dispatcher.interrupted_at
-        threading.Thread(target=leave, daemon=True).start()
-        while not left.is_set():
+        dispatcher.in_background("leave the cluster", lambda: cluster.close(time_left()), LEAVING_SECONDS)
+        while dispatcher.is_busy:
             dispatcher.step()
             if dispatcher.interrupted_at != was_interrupted:
                 was_interrupted = dispatcher.interrupted_at
-                threading.Thread(target=cluster.close, args=(time_left(),), daemon=True).start()
+                threads.start("hurry the cluster", lambda: cluster.close(time_left()))

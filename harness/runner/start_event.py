@@ -10,9 +10,10 @@ from pathlib import Path
 
 from harness.files import folder_name
 from harness.masking.masker import Masker
-from harness.model.events import PlannedNotebook, RunStarted
+from harness.model.events import RunStarted
 from harness.model.options import Options
 from harness.model.plan import Notebook, Plan
+from harness.model.records import PlannedNotebook
 from harness.registry.schema.yaml_reader import parse_value
 from harness.runner.secrets import shown_parameters
 from harness.version import __version__

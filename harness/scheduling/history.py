@@ -11,8 +11,8 @@ from typing import Any
 
 from harness.files import write_whole
 from harness.limits import RUNS
-from harness.model.events import Attempt
 from harness.model.plan import Notebook
+from harness.model.records import Attempt
 
 HISTORY_VERSION = 1
 _FILE = "history.json"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from harness.model.capacity import Amounts, ClusterCapacity, Resources
-from harness.model.events import Status
+from harness.model.records import Attempt, Status
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,7 @@ class AttemptEnded:
     status: Status
     reason: str = ""
     lost: bool = False
+    record: Attempt | None = None  # with what was measured
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class PodsGone:
 @dataclass(frozen=True)
 class RunCancelled:
     reason: str
+    status: Status = Status.CANCELLED  # of what is left; ERROR where the infrastructure failed
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,29 @@ class StartAttempt:
     attempt: int  # from 1
     kernel: Resources
     pods: Resources  # all of them together
+    threads: int | None = None  # for its native thread pools; None leaves them alone
+
+
+@dataclass(frozen=True)
+class SetThreads:
+    name: str
+    threads: int
+
+
+@dataclass(frozen=True)
+class PauseTimeout:
+    """Its pods are waiting behind those of this run or another, or no longer are."""
+
+    name: str
+    is_paused: bool
+
+
+@dataclass(frozen=True)
+class Requeue:
+    """Ordered in answer to its AttemptEnded: crowding spoilt that attempt, and it gets another."""
+
+    name: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -133,4 +158,4 @@ class FinishNotebook:
     unrunnable: bool = False
 
 
-Command = StartAttempt | StopAttempt | AnnounceWait | FinishNotebook
+Command = StartAttempt | StopAttempt | SetThreads | PauseTimeout | Requeue | AnnounceWait | FinishNotebook

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from harness.model.capacity import AttemptKey
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.scheduling.messages import AttemptEnded, FinishNotebook, Task
 
 

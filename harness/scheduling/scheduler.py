@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 
 from harness.model.capacity import Amounts, AttemptKey
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.scheduling import messages
 from harness.scheduling.admission import Admission, Demand, Pool, machine_for
 from harness.scheduling.amounts import resources_of, total
@@ -113,7 +113,7 @@ class Scheduler:
             case messages.PodsGone():
                 self._admission.pods_gone((message.name, message.attempt))
             case messages.RunCancelled():
-                self._cancel(message.reason)
+                self._cancel(message.reason, message.status)
 
     def _waiting(self) -> list[TaskState]:
         return [notebook for name, notebook in self._unfinished.items() if name not in self._running]
@@ -167,12 +167,12 @@ class Scheduler:
         if failed and self._fail_fast:
             self._cancel(f"--fail-fast, after {failed.name} did not pass")
 
-    def _cancel(self, reason: str) -> None:
+    def _cancel(self, reason: str, status: Status = Status.CANCELLED) -> None:
         if not self._cancelled:
             self._cancelled = True
             for notebook in self._running.values():
-                self._stop(notebook, Status.CANCELLED, reason)
-            self._finish(*(notebook.ending(Status.CANCELLED, reason) for notebook in self._waiting()))
+                self._stop(notebook, status, reason)
+            self._finish(*(notebook.ending(status, reason) for notebook in self._waiting()))
 
     def _stop(self, notebook: TaskState, status: Status, reason: str) -> None:
         if not notebook.stopped_as:

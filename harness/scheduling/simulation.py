@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from harness.model.capacity import Amounts, ClusterCapacity, ClusterNode, Resources
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.scheduling import messages
 from harness.scheduling.messages import FinishNotebook, NotebookRefused, StartAttempt, Task
 from harness.scheduling.order import expected_seconds

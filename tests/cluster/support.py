@@ -7,14 +7,17 @@ import shutil
 import subprocess
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from harness.cluster.shared import ClusterUnavailable, SharedCluster
 from harness.masking.masker import Masker
 from harness.model.capacity import ClusterCapacity
-from harness.model.events import Attempt, RunWarned, Status
-from harness.model.plan import Notebook, Workload
+from harness.model.events import RunWarned
+from harness.model.plan import MustComplete, Notebook, Workload
+from harness.model.records import Status
+from harness.model.verdict import Verdict, combine
 from tests.support import wait_until
 
 IMAGE = os.environ.get("NBHARNESS_TEST_IMAGE", "busybox")
@@ -127,9 +130,10 @@ class Run:
     def warnings(self):
         return [notice.message for notice in self.told(RunWarned)]
 
-    def lease(self, name="nb", **workload):
-        notebook = Notebook(name, f"{name}.ipynb", workload=Workload(**workload))
-        return self.cluster.lease(notebook, 1, lambda: self.notices.append(f"pods gone: {name}"))
+    def lease(self, name="nb", must_complete=(), **workload):
+        wanted = tuple(MustComplete(one) if isinstance(one, str) else one for one in must_complete)
+        notebook = Notebook(name, f"{name}.ipynb", workload=Workload(must_complete=wanted, **workload))
+        return self.cluster.lease(notebook, 1, lambda: self.notices.append(f"pods gone: {name}"), Owner())
 
     def open(self, name="nb", **workload):
         lease = self.lease(name, **workload)
@@ -137,9 +141,25 @@ class Run:
         return lease
 
     def verdict(self, lease, seconds=30):
-        return lease.await_completion(time.time() + seconds, self.stopped)
+        lease._owner.deadline = time.monotonic() + seconds
+        return lease.await_completion(self.stopped)
 
     def diagnose(self, lease, status=Status.FAILED, reason="cell 1: Oops", env=None, **fields):
-        attempt = Attempt(1, time.time(), status, reason, **fields)
-        lease.diagnose(attempt, self.output / lease.namespace, env or {}, self.stopped)
+        so_far = Verdict(status, reason, **fields)
+        added = lease.diagnose(so_far, self.output / lease.namespace, env or {}, self.stopped)
+        attempt = SimpleNamespace(**vars(combine([so_far, added.verdict])), **vars(added.findings))
         return attempt, json.loads((self.output / attempt.diagnostics).read_text())
+
+
+class Owner:
+    """Stands for a lease's attempt."""
+
+    def __init__(self):
+        self.deadline, self.is_crowded_out = float("inf"), False
+        self.endings, self.events = [], []
+        self.end, self.publish = self.endings.append, self.events.append
+
+    @property
+    def ending(self):
+        timeouts = [Verdict(Status.TIMEOUT)] if time.monotonic() > self.deadline else []
+        return next(iter([*self.endings, *timeouts]), None)

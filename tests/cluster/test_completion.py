@@ -1,12 +1,11 @@
 """`workload.must_complete`, on a real control plane. The tests play the controllers."""
 
-import math
 import threading
 
 import pytest
 
 from harness.cluster.completion import Verdict
-from harness.model.events import Status
+from harness.model.records import Status
 from tests.cluster.support import ON_CONTROL_PLANE, crd, install_crd, job, pod
 from tests.support import wait_until
 
@@ -94,9 +93,9 @@ def test_jobs_and_pods_complete_through_the_real_job_controller(plane, run):
 
 
 def test_none_at_all_is_a_warning_and_an_unknown_resource_a_failure(run):
-    assert run.verdict(run.open("a", must_complete=("jobs",))).warnings == [
-        "must_complete: the notebook made no jobs"
-    ]
+    assert run.verdict(run.open("a", must_complete=("jobs",))).warnings == (
+        "must_complete: the notebook made no jobs",
+    )
     verdict = run.verdict(run.open("b", must_complete=("jbos",)))
     assert verdict.status is Status.FAILED and 'Did you mean "jobs"?' in verdict.reason
 
@@ -106,6 +105,6 @@ def test_a_stop_before_the_watches_have_caught_up_is_no_pass(start_run, relay):
     completion = run.open(must_complete=("jobs",))._completion  # the lease would race it to the answer
     relay.hang()
     run.stopped.set()
-    verdict = completion.wait(math.inf, run.stopped, lambda: "")
+    verdict = completion.wait(lambda: None, run.stopped, lambda: "")
     relay.restore()
     assert verdict == Verdict(Status.CANCELLED, "stopped while waiting for must_complete")

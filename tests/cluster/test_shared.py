@@ -12,8 +12,9 @@ from harness.cluster.shared import ClusterUnavailable
 from harness.errors import InfrastructureError
 from harness.limits import GIB
 from harness.model.capacity import ClusterCapacity, Resources
-from harness.model.events import ClusterFailed, ClusterReady, Status
+from harness.model.events import ClusterFailed, ClusterReady
 from harness.model.plan import ClusterSpec
+from harness.model.records import Status
 from tests.cluster.support import GPU, ON_CONTROL_PLANE, Run, container, job, pod
 from tests.support import nbharness, wait_until
 

@@ -4,7 +4,7 @@ import pytest
 
 from harness.model import events
 from harness.model.event_log import fold
-from harness.model.events import Attempt, Status
+from harness.model.records import Attempt, Status
 from tests.report.scripted_runs import START, attempt, notebook, results, script, started
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from harness.files import folder_name
 from harness.model import events
 from harness.model.event_log import fold
-from harness.model.events import Attempt, CellFailure, PlannedNotebook, Status
+from harness.model.records import Attempt, CellFailure, PlannedNotebook, Status
 from harness.report.all_reporters import Reporters
 
 START = 1_767_607_200.0  # 2026-01-05T10:00:00Z

@@ -1,6 +1,6 @@
 import re
 
-from harness.model.events import CellFailure
+from harness.model.records import CellFailure
 from harness.report.excerpts import failure_excerpt
 from harness.report.html.text import folded_traceback
 

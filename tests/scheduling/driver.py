@@ -2,7 +2,7 @@
 
 from harness.limits import GIB
 from harness.model.capacity import ClusterCapacity, ClusterNode, PodRequest, Resources
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.scheduling import messages
 from harness.scheduling.messages import Task
 from harness.scheduling.scheduler import Scheduler

@@ -2,7 +2,7 @@ from statistics import fmean
 
 from benchmarks import schedule_quality
 from harness.model.capacity import ClusterCapacity
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.scheduling.forecast import describe
 from harness.scheduling.messages import NotebookRefused
 from harness.scheduling.simulation import predict

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.model.events import Attempt, Status
 from harness.model.plan import Notebook
+from harness.model.records import Attempt, Status
 from harness.scheduling import history as history_module
 from harness.scheduling.history import History, Measurement
 from tests.support import REPOSITORY

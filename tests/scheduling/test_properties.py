@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from harness.model.capacity import PodRequest, Resources
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.scheduling import messages
 from harness.scheduling.amounts import amounts_of, lacking, total
 from harness.scheduling.messages import Task

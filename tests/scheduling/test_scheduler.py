@@ -4,7 +4,7 @@ import pytest
 
 from harness.limits import GIB
 from harness.model.capacity import Resources
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.scheduling import admission, messages
 from harness.scheduling.messages import FinishNotebook, MachinesOffered, NotebookRefused
 from tests.scheduling.driver import MACHINE, Run, task

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from harness import threads
 from harness.cluster.client.api import Api, Stream
 from harness.cluster.client.kubeconfig import Json
 from harness.cluster.errors import ApiError
@@ -53,7 +54,8 @@ class Watch:
         self._follow_in_thread()
 
     def _follow_in_thread(self) -> None:
-        threading.Thread(target=self._follow, args=(self._stream,), name="watch", daemon=True).start()
+        stream = self._stream
+        threads.start(f"watch of {self._path}", lambda: self._follow(stream))
 
     def _follow(self, stream: Stream) -> None:
         is_expired = False

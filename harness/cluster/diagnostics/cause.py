@@ -8,7 +8,7 @@ from harness.cluster.completion import outcome
 from harness.cluster.diagnostics.evidence import Evidence
 from harness.cluster.text import last_lines
 from harness.masking.masker import Masker
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.text import one_line
 from harness.units import format_duration
 

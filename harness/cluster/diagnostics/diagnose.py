@@ -7,7 +7,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from harness.cluster import namespaces
@@ -20,7 +20,9 @@ from harness.cluster.errors import ApiError
 from harness.cluster.parallel import after, run_together
 from harness.cluster.pods import is_leaving
 from harness.files import write_whole
-from harness.model.events import Attempt, Status
+from harness.model.findings import StepResult
+from harness.model.records import Status
+from harness.model.verdict import Verdict
 
 PROBE_SECONDS = 10
 RECENT_OUTAGE_SECONDS = 30  # an outage this shortly before a failure is taken for its cause
@@ -34,40 +36,40 @@ class Diagnosis:
         api: Api,
         namespace: str,
         recorder: Recorder,
-        attempt: Attempt,
+        verdict: Verdict,
         opened: float,
         stopped: threading.Event,
     ) -> None:
-        self._api, self._namespace, self._recorder, self._attempt = api, namespace, recorder, attempt
+        self._api, self._namespace, self._recorder, self._verdict = api, namespace, recorder, verdict
+        self.result = StepResult(Verdict(explains=True))
         self._opened, self._stopped = opened, stopped
         self._evidence = Evidence(api, namespace, recorder)
         self._diagnostics = self._evidence.diagnostics
         self._is_reachable = True
 
-    def examine(self, log_namespaces: Sequence[str], why_lost: str, output: Path) -> None:
-        attempt, evidence = self._attempt, self._evidence
+    def examine(self, log_namespaces: Sequence[str], why_lost: str, folder: Path) -> None:
+        status, evidence = self._verdict.status, self._evidence
         self._is_reachable = not why_lost
-        outage = (why_lost or self._outage()) if attempt.status.is_failure else ""
+        outage = (why_lost or self._outage()) if status.is_failure else ""
         can_ask = self._is_reachable and not self._stopped.is_set()
         if can_ask:
             evidence.catch_up(self._stopped)
-        evidence.take_recorded(with_logs=not attempt.status.is_pass)
-        attempt.pod_requests = self._recorder.peak
-        if not attempt.status.is_failure:
+        evidence.take_recorded(with_logs=not status.is_pass)
+        self.result.findings.pod_requests = self._recorder.peak
+        if not status.is_failure:
             return
         if can_ask:
             evidence.gather(log_namespaces, self._opened, self._stopped)
-        if outage:
-            attempt.status = Status.ERROR
-        cause = self._diagnostics.cause = outage or self._cause(output)
-        if cause and cause not in attempt.reason:
-            attempt.reason = f"{attempt.reason} ({cause})" if attempt.reason else cause
+        cause = self._diagnostics.cause = outage or self._cause(folder)
+        self.result = replace(
+            self.result, verdict=Verdict(Status.ERROR if outage else status, cause, explains=True)
+        )
 
     def run_commands(
         self, commands: Sequence[str], cwd: Path, env: Mapping[str, str], kubeconfig: str, scratch: Path
     ) -> None:
         """`cluster.on_failure`."""
-        if not (commands and kubeconfig and self._attempt.status.is_failure and self._is_reachable):
+        if not (commands and kubeconfig and self._verdict.status.is_failure and self._is_reachable):
             return
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
             path = Path(folder, "kubeconfig")
@@ -88,7 +90,7 @@ class Diagnosis:
 
     def store(self, path: Path, output: Path) -> None:
         write_whole(path, json.dumps(self._api.masker.mask_data(asdict(self._diagnostics))))
-        self._attempt.diagnostics = Path(os.path.relpath(path, output)).as_posix()
+        self.result.findings.diagnostics = Path(os.path.relpath(path, output)).as_posix()
 
     def _outage(self) -> str:
         """Return how the cluster let the notebook down, if it did."""
@@ -113,12 +115,12 @@ class Diagnosis:
             return f"the cluster went away for a while: the API server at {server} did not answer"
         return ""
 
-    def _cause(self, output: Path) -> str:
-        failure, printed = self._attempt.failure, b""
-        error = f"{failure.traceback}\n{failure.error_value}" if failure else self._attempt.reason
-        if self._attempt.log:  # where kubectl's complaint is, which no exception holds
-            with contextlib.suppress(OSError), open(output / self._attempt.log, "rb") as log:
-                log.seek(max(0, log.seek(0, os.SEEK_END) - LAST_OUTPUT_BYTES))
-                printed = log.read()
+    def _cause(self, folder: Path) -> str:
+        failure, printed = self._verdict.failure, b""
+        error = f"{failure.traceback}\n{failure.error_value}" if failure else self._verdict.reason
+        # Its log has kubectl's complaint, which no exception holds.
+        with contextlib.suppress(OSError), open(folder / "log.txt", "rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - LAST_OUTPUT_BYTES))
+            printed = log.read()
         now = self._api.server_time()
         return likely_cause(self._evidence, error, printed.decode(errors="replace"), now, self._api.masker)

@@ -4,6 +4,7 @@ import threading
 import time
 from typing import Any
 
+from harness import threads
 from harness.cluster import pods
 from harness.cluster.client.api import Api, Stream
 from harness.cluster.client.kubeconfig import Json
@@ -58,13 +59,13 @@ class _Copy:
     def follow(self) -> None:
         if _followers.acquire(blocking=False):
             self._is_following = True
-            threading.Thread(target=self._follow, name="follow log", daemon=True).start()
+            threads.start("follow log", self._follow)
 
     def finish(self, has_ended: bool) -> None:
         """Its container has ended, or its pod is about to go: read it now, unless it is being read."""
         if not self._is_following and not self._is_final:
             self._is_final = has_ended
-            threading.Thread(target=self._fetch, name="fetch log", daemon=True).start()
+            threads.start("fetch log", self._fetch)
 
     def _follow(self) -> None:
         query = {"container": self._container, "follow": "true"}

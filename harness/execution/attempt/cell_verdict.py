@@ -7,13 +7,13 @@ from typing import Any
 
 from nbformat import NotebookNode
 
-from harness.execution.attempt.outcome import Outcome
 from harness.execution.packages.layers import installs_packages
-from harness.execution.workers.rpc import describe_exit
 from harness.limits import KIB
 from harness.masking.masker import Masker
-from harness.model.events import CellFailure, Status
+from harness.model.records import CellFailure
+from harness.model.verdict import NotebookFailed
 from harness.text import first_line, strip_ansi
+from harness.units import describe_exit
 
 LONGEST_TRACEBACK = 32 * KIB
 _QUOTED_WORDS = r"""(['"])[^'"]*\binstall\b[^'"]*\1"""  # as in: grep "pip install"
@@ -74,7 +74,7 @@ def check_reply(cell: NotebookNode, reply: Mapping[str, Any], masker: Masker, py
     detail = ADVICE.get(name) or first_line(failure.error_value)
     if name == "ModuleNotFoundError" and python:
         detail += f" (in {python}: install it there, or use --python or requirements)"
-    raise Outcome(Status.FAILED, f"{cell_name(cell)}: {name}{': ' + detail if detail else ''}", failure)
+    raise NotebookFailed(f"{cell_name(cell)}: {name}{': ' + detail if detail else ''}", failure)
 
 
 def check_installs(cell: NotebookNode, failed: Sequence[tuple[str, int]], masker: Masker) -> None:
@@ -87,7 +87,7 @@ def check_installs(cell: NotebookNode, failed: Sequence[tuple[str, int]], masker
             failure = failure_at(
                 cell, masker, {"ename": "InstallError", "evalue": message, "traceback": lines}
             )
-            raise Outcome(Status.FAILED, f"{cell_name(cell)}: the install failed: {message}", failure)
+            raise NotebookFailed(f"{cell_name(cell)}: the install failed: {message}", failure)
 
 
 def count_oom_kills() -> int:

@@ -11,12 +11,11 @@ from typing import Any
 import nbformat
 from nbformat import NotebookNode
 
-from harness.execution.attempt.outcome import Outcome
 from harness.execution.kernel.choice import KernelChoice
 from harness.files import write_whole
 from harness.masking.masker import Masker
 from harness.masking.notebook import masked_notebook
-from harness.model.events import Status
+from harness.model.verdict import NotebookFailed
 
 VALID_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 STALE_CELL_METADATA = ("execution", "papermill", "ExecuteTime")
@@ -90,7 +89,7 @@ def inject_parameters(document: NotebookNode, parameters: Mapping[str, Any], ker
         )
     except PapermillException:
         reason = f"papermill cannot inject parameters into {kernel.language}. Pass them through env"
-        raise Outcome(Status.FAILED, reason) from None
+        raise NotebookFailed(reason) from None
     for cell in document.cells:
         cell.metadata.setdefault("nbharness", NotebookNode(number=0))
 

@@ -1,28 +1,39 @@
 """One attempt of one notebook, in a fork of the agent."""
 
 import asyncio
-import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 import nbformat
 from nbformat import NotebookNode
+from typing_extensions import assert_never
 
 from harness.execution.attempt import cell_verdict, preparation
 from harness.execution.attempt.document import blank_document, inject_parameters, name_kernel
-from harness.execution.attempt.outcome import Outcome
 from harness.execution.attempt.recording import Recording
 from harness.execution.attempt.teardown import collect_files
 from harness.execution.job import Context, Job
 from harness.execution.kernel.choice import choose_kernel
 from harness.execution.kernel.connection import Kernel
 from harness.execution.kernel.environment import attempt_environment
-from harness.execution.workers.rpc import WorkerLost, describe_exit
+from harness.execution.workers.protocol import End, ResizePools, WorkerLost
 from harness.masking.masker import Masker
-from harness.model.events import Attempt, CellStarted, OutputWritten, Status
+from harness.model import clock
+from harness.model.events import CellStarted, OutputWritten, PhaseStarted
+from harness.model.findings import Findings, StepResult
+from harness.model.records import Phase, Status
+from harness.model.verdict import (
+    CannotRunHere,
+    EarlyEnd,
+    KernelUnusable,
+    NotebookFailed,
+    Verdict,
+    combine,
+    warned,
+)
 from harness.notebook_file import UnreadableNotebook, read_notebook
 from harness.text import first_line, strip_ansi
-from harness.units import format_duration
+from harness.units import describe_exit, format_duration
 
 T = TypeVar("T")
 
@@ -37,25 +48,28 @@ def warm_up() -> None:
     nbformat.v4.new_output("display_data")
 
 
-def execute(context: Context, job: Job, then_collect: bool) -> Attempt:
-    attempt, masker = job.attempt, Masker(job.masked_values)
+def execute(context: Context, job: Job, then_collect: bool) -> StepResult:
+    masker = Masker(job.masked_values)
     preparation.prepare_workspace(context.config, job)
     try:
         source = read_notebook(context.config.root / job.notebook.path)
     except UnreadableNotebook as problem:
-        attempt.status, attempt.reason = Status.FAILED, str(problem)
+        result = StepResult(Verdict(Status.FAILED, str(problem)))
     else:
         # Not asyncio.run, which would wait for an installer's thread after a timeout.
-        asyncio.new_event_loop().run_until_complete(Execution(context, job, source, masker).run())
-    if then_collect:
-        collect_files(context.config, job, masker)
-    return attempt
+        result = asyncio.new_event_loop().run_until_complete(Execution(context, job, source, masker).run())
+    if not then_collect:
+        return result
+    context.report(PhaseStarted(job.notebook.name, Phase.TEARDOWN))
+    files = collect_files(context.config, job, masker)
+    return StepResult(combine([result.verdict, files.verdict]), result.findings.including(files.findings))
 
 
 class Execution:
     def __init__(self, context: Context, job: Job, source: dict[str, Any], masker: Masker) -> None:
         self._context, self._job, self._masker = context, job, masker
-        self._notebook, self._attempt = job.notebook, job.attempt
+        self._notebook, self._findings = job.notebook, Findings()
+        self._warnings: list[str] = []
         self._cells = len(source["cells"])
         self._recording = Recording(
             blank_document(source),
@@ -70,11 +84,10 @@ class Execution:
         self._step: asyncio.Task[Any] | None = None
         self._oom_kills = cell_verdict.count_oom_kills()
 
-    async def run(self) -> None:
+    async def run(self) -> StepResult:
         loop = asyncio.get_running_loop()
-        self._deadline = loop.time() + self._notebook.timeout
-        self._stopped = loop.create_future()
-        loop.add_reader(self._context.stop_descriptor, self._on_stop)
+        self._stopped: asyncio.Future[Verdict] = loop.create_future()
+        loop.add_reader(self._context.instructions, self._take_instruction)
         self._housekeeping = asyncio.create_task(self._keep_house())
         try:
             outcome = await self._run_notebook()
@@ -85,18 +98,29 @@ class Execution:
             if self._kernel:
                 self._kernel.close_channels()
         self._record(outcome)
+        return StepResult(warned(outcome, self._warnings), self._findings)
 
-    async def _run_notebook(self) -> Outcome:
+    async def _run_notebook(self) -> Verdict:
         try:
             await self._start_kernel()
+            self._enter(Phase.CELLS)
             await self._run_cells()
-        except Outcome as early:
-            return early
-        return Outcome(Status.PASSED)
+        except EarlyEnd as early:
+            return early.verdict
+        return Verdict()
 
-    def _on_stop(self) -> None:
-        asyncio.get_running_loop().remove_reader(self._context.stop_descriptor)
-        self._stopped.set_result(None)
+    def _take_instruction(self) -> None:
+        match instruction := self._context.next_instruction():
+            case End(verdict):
+                asyncio.get_running_loop().remove_reader(self._context.instructions)
+                self._stopped.set_result(verdict)
+            case ResizePools():
+                pass
+            case _:
+                assert_never(instruction)
+
+    def _enter(self, phase: Phase) -> None:
+        self._context.report(PhaseStarted(self._notebook.name, phase))
 
     async def _keep_house(self) -> None:
         while True:
@@ -115,16 +139,17 @@ class Execution:
         name_kernel(document, choice)
         self._python = choice.python
         if not (config.root / self._notebook.cwd).is_dir():
-            raise Outcome(Status.FAILED, f"its working folder {self._notebook.cwd} does not exist")
+            raise NotebookFailed(f"its working folder {self._notebook.cwd} does not exist")
         if self._notebook.parameters:
             inject_parameters(document, self._notebook.parameters, choice)
         preparation.copy_inputs(config, self._job)
         choice = await self._within_limits(preparation.with_layer(config, self._job, choice, document))
         env = attempt_environment(config, self._job, choice.python, choice.env)
         kernel = Kernel(self._context, self._job, choice, env, self._masker)
+        self._enter(Phase.KERNEL_START)
         await self._within_limits(kernel.launch())
         self._kernel = kernel
-        self._attempt.warnings += kernel.warnings
+        self._warnings += kernel.warnings
         if language_info := await self._within_limits(kernel.greet()):
             document.metadata["language_info"] = language_info
         self._recording.client.attach(kernel.client)
@@ -156,7 +181,7 @@ class Execution:
 
     async def _run_cell(self, index: int, cell: NotebookNode) -> dict[str, Any]:
         self._cell, timing = cell, cell.metadata.nbharness
-        timing.started = time.time()
+        timing.started = clock.now()
         self._context.report(CellStarted(self._notebook.name, timing.number, self._cells))
         self._recording.note(f"--- {cell_verdict.cell_name(cell)}")
         try:
@@ -164,19 +189,18 @@ class Execution:
                 self._recording.client.run_cell(index), self._notebook.cell_timeout
             )
         finally:
-            timing.duration = round(time.time() - timing.started, 4)
+            timing.duration = round(clock.now() - timing.started, 4)
 
     async def _within_limits(self, step: Coroutine[Any, Any, T], cell_timeout: float | None = None) -> T:
         """Await the step, unless the time runs out, the kernel dies or the run is stopped."""
-        left = self._deadline - asyncio.get_running_loop().time()
-        if left <= 0 or self._stopped.done():
+        if self._stopped.done():
             step.close()
         else:
             self._step = task = asyncio.create_task(step)
-            deaths = [self._kernel.process.ended] if self._kernel else []
+            deaths: list[asyncio.Future[Any]] = [self._kernel.process.ended] if self._kernel else []
             await asyncio.wait(
                 [task, self._stopped, self._housekeeping, *deaths],
-                timeout=min(left, cell_timeout or left),
+                timeout=cell_timeout,
                 return_when=asyncio.FIRST_COMPLETED,
             )
             if self._housekeeping.done():
@@ -186,20 +210,17 @@ class Execution:
             if deaths and deaths[0].done():
                 raise self._death()
         if self._stopped.done():
-            raise self._stopped_here(Status.CANCELLED, "")
-        if cell_timeout and cell_timeout < left:
-            raise self._stopped_here(
-                Status.TIMEOUT, f"over its cell_timeout of {format_duration(cell_timeout)}"
-            )
-        raise self._stopped_here(Status.TIMEOUT, f"timed out after {format_duration(self._notebook.timeout)}")
+            raise self._stopped_here(self._stopped.result().status, self._stopped.result().reason)
+        assert cell_timeout
+        raise self._stopped_here(Status.TIMEOUT, f"over its cell_timeout of {format_duration(cell_timeout)}")
 
-    def _stopped_here(self, status: Status, what: str) -> Outcome:
+    def _stopped_here(self, status: Status, what: str) -> EarlyEnd:
         if self._cell is None:
-            return Outcome(status, what and f"{what}, before its kernel was ready")
+            return EarlyEnd(Verdict(status, what and f"{what}, before its kernel was ready"))
         failure = cell_verdict.failure_at(self._cell, self._masker)
-        return Outcome(status, what and f"{cell_verdict.cell_name(self._cell)}: {what}", failure)
+        return EarlyEnd(Verdict(status, what and f"{cell_verdict.cell_name(self._cell)}: {what}", failure))
 
-    def _death(self) -> Outcome:
+    def _death(self) -> EarlyEnd:
         assert self._kernel
         status, output = self._kernel.process.ended.result().status, self._kernel.process.output.strip()
         if status is None:
@@ -211,20 +232,19 @@ class Execution:
             return self._stopped_here(Status.FAILED, death)
         last_line = first_line(output.rpartition("\n")[2])
         if "No module named ipykernel" in last_line:
-            return Outcome(
-                Status.SKIPPED, f"{last_line.partition(':')[0]} has no ipykernel. Install it there"
-            )
+            return CannotRunHere(f"{last_line.partition(':')[0]} has no ipykernel. Install it there")
         # Not the notebook's doing, unless its own settings or packages broke the kernel.
         is_own_doing = self._notebook.env or self._notebook.requirements or self._notebook.requirements_file
         if status < 0 and not is_own_doing:
             raise WorkerLost(f"{death} before the first cell")
         reason = f"{death} before the first cell{': ' + last_line if last_line else ''}"
-        return Outcome(Status.FAILED if is_own_doing else Status.ERROR, reason)
+        return NotebookFailed(reason) if is_own_doing else KernelUnusable(reason)
 
-    async def _end_kernel(self, outcome: Outcome) -> None:
+    async def _end_kernel(self, outcome: Verdict) -> None:
         kernel, step = self._kernel, self._step
         if not kernel or not step:
             return
+        self._enter(Phase.KERNEL_EXIT)
         cell_grace, exit_grace = GRACE.get(outcome.status, (0.2, EXIT_GRACE))
         self._sample()
         if self._cell is not None and not step.done():
@@ -245,24 +265,25 @@ class Execution:
             ):
                 self._warn(f"the kernel had not exited {exit_grace:g}s after the last cell, and was killed")
         ending, usage = await kernel.end(), self._recording.usage
-        self._attempt.cpu_seconds = round(max(usage.cpu_seconds, ending.cpu_seconds), 3)
-        self._attempt.cpu_wait_seconds = usage.cpu_wait_seconds
-        self._attempt.peak_memory = max(usage.peak_memory, ending.peak_memory)
+        self._findings.cpu_seconds = round(max(usage.cpu_seconds, ending.cpu_seconds), 3)
+        self._findings.cpu_wait_seconds = usage.cpu_wait_seconds
+        self._findings.peak_memory = max(usage.peak_memory, ending.peak_memory)
 
     async def _wait_unless_stopped(self, tasks: list[Any], seconds: float, seconds_if_stopped: float) -> None:
-        """Wait for the first of the tasks; for less, once the run is being stopped."""
+        """Wait for the first of the tasks; for less, if the order to end comes meanwhile."""
         first = asyncio.FIRST_COMPLETED
-        done, _ = await asyncio.wait([*tasks, self._stopped], timeout=seconds, return_when=first)
+        awaited = tasks if self._stopped.done() else [*tasks, self._stopped]
+        done, _ = await asyncio.wait(awaited, timeout=seconds, return_when=first)
         if done == {self._stopped}:
             await asyncio.wait(tasks, timeout=seconds_if_stopped, return_when=first)
 
     def _warn(self, warning: str) -> None:
-        warnings = self._attempt.warnings
+        warnings = self._warnings
         if warning and warning not in warnings and len(warnings) < MOST_WARNINGS:
             warnings.append(warning)
 
-    def _record(self, outcome: Outcome) -> None:
-        recording, attempt = self._recording, self._attempt
+    def _record(self, outcome: Verdict) -> None:
+        recording = self._recording
         for index, outputs in recording.client.cell_outputs.items():
             if outputs.was_cut:
                 self._warn(f"{cell_verdict.cell_name(recording.document.cells[index])}: its output was cut")
@@ -270,5 +291,3 @@ class Execution:
             recording.note(strip_ansi(outcome.failure.traceback))
         recording.note(f"--- {outcome.status}{': ' + outcome.reason if outcome.reason else ''}")
         recording.save(final=True)
-        attempt.status, attempt.failure = outcome.status, outcome.failure
-        attempt.reason = self._masker.mask(outcome.reason)

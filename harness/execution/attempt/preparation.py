@@ -7,12 +7,11 @@ from dataclasses import replace
 from nbformat import NotebookNode
 
 from harness.execution.attempt.artifacts import restore_files
-from harness.execution.attempt.outcome import Outcome
 from harness.execution.job import Job, WorkerConfig
 from harness.execution.kernel.choice import KernelChoice
 from harness.execution.kernel.environment import Workspace, attempt_environment, write_private
 from harness.execution.packages.layers import LayerFailed, build_layer, installs_packages
-from harness.model.events import Status
+from harness.model.verdict import NotebookFailed
 
 
 def prepare_workspace(config: WorkerConfig, job: Job) -> None:
@@ -41,9 +40,7 @@ async def with_layer(
     notebook, workspace = job.notebook, Workspace(config, job)
     has_requirements = notebook.requirements or notebook.requirements_file
     if has_requirements and not kernel.python:
-        raise Outcome(
-            Status.FAILED, f'requirements need a Python kernel, and "{kernel.name}" is another kind'
-        )
+        raise NotebookFailed(f'requirements need a Python kernel, and "{kernel.name}" is another kind')
     sources = (cell.source for cell in document.cells if cell.cell_type == "code")
     if kernel.python and (has_requirements or installs_packages(sources)):
         try:
@@ -61,7 +58,7 @@ async def with_layer(
             )
         except LayerFailed as failure:
             message = str(failure).removeprefix("error: ")
-            raise Outcome(Status.FAILED, f"its packages could not be installed: {message}") from None
+            raise NotebookFailed(f"its packages could not be installed: {message}") from None
         kernel = replace(
             kernel, python=layer.python, env={**kernel.env, **layer.env}, is_notebooks_python=False
         )

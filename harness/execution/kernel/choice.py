@@ -11,9 +11,8 @@ from typing import Any
 
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager, NoSuchKernel
 
-from harness.execution.attempt.outcome import Outcome
-from harness.model.events import Status
 from harness.model.plan import Notebook
+from harness.model.verdict import CannotRunHere, KernelUnusable
 
 IPYKERNEL_ARGUMENTS = ["-m", "ipykernel_launcher", "-f", "{connection_file}"]
 
@@ -49,10 +48,10 @@ def choose_kernel(notebook: Notebook, metadata: Mapping[str, Any]) -> KernelChoi
     except NoSuchKernel:
         installed = ", ".join(sorted(specs.find_kernel_specs())) or "none"
     except ValueError as error:
-        raise Outcome(Status.ERROR, f'the kernel.json of "{name}" is damaged: {error}') from None
+        raise KernelUnusable(f'the kernel.json of "{name}" is damaged: {error}') from None
     if notebook.kernel or not is_python:
         reason = f'the kernel "{name or language}" is not installed (installed: {installed})'
-        raise Outcome(Status.SKIPPED, reason)
+        raise CannotRunHere(reason)
     warning = f'the kernel "{name}" is not installed, so it ran on the harness\'s Python'
     return KernelChoice(python=sys.executable, warning=warning, is_notebooks_python=True)
 
@@ -64,18 +63,18 @@ def _mapping(value: object) -> Mapping[str, Any]:
 def _interpreter(notebook: Notebook) -> str:
     found = shutil.which(notebook.python) if notebook.python else sys.executable
     if not found:
-        raise Outcome(Status.SKIPPED, f'the interpreter "{notebook.python}" is not installed')
+        raise CannotRunHere(f'the interpreter "{notebook.python}" is not installed')
     return os.path.abspath(found)
 
 
 def _from_spec(name: str, spec: KernelSpec, notebook: Notebook) -> KernelChoice:
     if not spec.argv:
-        raise Outcome(Status.ERROR, f'the kernel.json of "{name}" has no argv')
+        raise KernelUnusable(f'the kernel.json of "{name}" has no argv')
     program, *arguments = (word.replace("{resource_dir}", spec.resource_dir) for word in spec.argv)
     if re.fullmatch(r"python(3(\.\d+)?)?", program):  # Jupyter, too, takes this for its own
         program = _interpreter(notebook)
     if not shutil.which(program):
-        raise Outcome(Status.SKIPPED, f'the kernel "{name}" needs {program}, which is not installed')
+        raise CannotRunHere(f'the kernel "{name}" needs {program}, which is not installed')
     env = {key: Template(value).safe_substitute(os.environ) for key, value in spec.env.items()}
     env = {key: value for key, value in env.items() if key not in notebook.env}
     if [word for word in arguments if word != "-Xfrozen_modules=off"] == IPYKERNEL_ARGUMENTS:

@@ -68,7 +68,7 @@ class Kernel:
         if not (python and self._choice.is_notebooks_python):
             return []
         # Forks share one hash seed, and a retry deserves another.
-        if self._job.attempt.number > 1 or needs_cold_start(python, self._context.config, self._env):
+        if self._job.attempt > 1 or needs_cold_start(python, self._context.config, self._env):
             return []
         wanted = [LauncherSpec(notebook.python, notebook.preload)] if preload_applies(notebook) else []
         wanted.append(LauncherSpec(notebook.python))

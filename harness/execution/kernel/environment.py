@@ -56,13 +56,13 @@ def interpreter_environment(config: WorkerConfig, python: str | None) -> dict[st
 
 def notebook_variables(job: Job) -> dict[str, str]:
     """Those that mean the same on every machine."""
-    namespace = {"NBHARNESS_NAMESPACE": job.attempt.namespace} if job.attempt.namespace else {}
+    namespace = {"NBHARNESS_NAMESPACE": job.namespace} if job.namespace else {}
     return {
         **job.notebook.env,
         **job.secret_variables,
         **namespace,
         "NBHARNESS_NAME": job.notebook.name,
-        "NBHARNESS_ATTEMPT": str(job.attempt.number),
+        "NBHARNESS_ATTEMPT": str(job.attempt),
     }
 
 
@@ -77,7 +77,7 @@ def attempt_environment(
         **notebook_variables(job),
         **extra,  # a layer's variables build on the notebook's
         **({"KUBECONFIG": str(workspace.kubeconfig)} if job.kubeconfig else {}),
-        "CUDA_VISIBLE_DEVICES": ",".join(job.attempt.gpu_ids),
+        "CUDA_VISIBLE_DEVICES": ",".join(job.gpu_ids),
         "NBHARNESS_OUTPUT_DIR": str(workspace.output),
         "NBHARNESS_INPUT_DIR": str(workspace.inputs),
         "PWD": os.path.normpath(config.root / job.notebook.cwd),

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from harness.execution.kernel.launchers import LAUNCHER
 from harness.execution.streams import BoundedText
-from harness.execution.workers.rpc import WorkerLost
+from harness.execution.workers.protocol import WorkerLost
 from harness.limits import KIB
 from harness.masking.masker import Masker
 

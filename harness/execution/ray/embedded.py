@@ -4,7 +4,6 @@ import contextlib
 import inspect
 import os
 import sys
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import ray
 from ray import _raylet
 from ray._private import node, services, utils
 
+from harness import threads
 from harness.execution.kernel.standalone import process_tree
 from harness.execution.ray.messages import RaySettings
 from harness.limits import MIB
@@ -84,7 +84,7 @@ def _end_with_each_part() -> None:
 
     def start_watched(command: list[str], process_type: str, *arguments: Any, **keywords: Any) -> Any:
         started = start_process(command, process_type, *arguments, **keywords)
-        threading.Thread(target=watch, args=(started.process.pid, process_type), daemon=True).start()
+        threads.start(process_type, lambda: watch(started.process.pid, process_type))
         return started
 
     _replace(services, "start_ray_process", start_watched)

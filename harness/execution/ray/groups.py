@@ -13,8 +13,8 @@ from typing import Any
 import ray
 from ray.util import placement_group, placement_group_table, remove_placement_group
 
-from harness.execution.workers.rpc import Stop
 from harness.model.capacity import Resources
+from harness.threads import Stop
 
 SMALLEST_SHARE = 0.0001  # Ray's unit; a group cannot be empty
 KEEP_PLACED_SECONDS = 0.5

@@ -1,10 +1,20 @@
 """What the driver and the process that holds Ray tell each other. This module imports no Ray."""
 
 import secrets
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
+from harness.execution.job import AttemptRequest
+from harness.execution.workers.protocol import End, Instruction, Request, Running
 from harness.model.capacity import Resources
+from harness.model.events import Event
+from harness.model.findings import StepResult
+from harness.threads import Stop
+
+if TYPE_CHECKING:
+    from harness.execution.ray.service import Service
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,65 @@ class Placement:
     machine: str
     gpu_ids: list[str]
     remote_node: str | None = None  # Ray's id, unless it is the driver's machine
+
+
+class Orders:
+    """What the caller has ordered for a call that runs on a thread. It can pass them on to another call."""
+
+    def __init__(self) -> None:
+        self.stop = Stop()
+        self._lock = threading.Lock()
+        self._target: Running | None = None
+        self._backlog: list[Callable[[Running], None]] = []
+
+    def tell(self, instruction: Instruction) -> None:
+        self._pass_on(lambda target: target.tell(instruction))
+        if isinstance(instruction, End):
+            self.stop.set()
+
+    def kill(self) -> None:
+        self._pass_on(lambda target: target.kill())
+        self.stop.set()
+
+    def forward_to(self, target: Running) -> None:
+        with self._lock:
+            self._target = target
+            for order in self._backlog:
+                order(target)
+
+    def _pass_on(self, order: Callable[[Running], None]) -> None:
+        with self._lock:
+            order(self._target) if self._target else self._backlog.append(order)
+
+
+@dataclass(frozen=True)
+class RayContext:
+    service: "Service"
+    report: Callable[[object], None]
+    orders: Orders
+
+
+class WatchMachines(Request[RayContext, RayMachines, None]):
+    def run(self, context: RayContext) -> None:
+        context.service.watch_machines(context.report, context.orders.stop)
+
+
+@dataclass(frozen=True)
+class Hold(Request[RayContext, Placement, None]):
+    need: Resources
+    here_only: bool
+
+    def run(self, context: RayContext) -> None:
+        context.service.hold(context.report, context.orders.stop, self.need, self.here_only)
+
+
+@dataclass(frozen=True)
+class Relay(Request[RayContext, Event, StepResult]):
+    node: str
+    request: AttemptRequest
+
+    def run(self, context: RayContext) -> StepResult:
+        return context.service.relay(context.report, context.orders, self.node, self.request)
 
 
 def ray_environment(base: Mapping[str, str], settings: RaySettings) -> dict[str, str]:

@@ -5,19 +5,28 @@ import os
 import queue
 import threading
 from concurrent.futures import wait
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from harness.execution.job import Job, WorkerConfig
+from harness import threads
+from harness.execution.job import AttemptRequest, Job, WorkerConfig
 from harness.execution.ray import transfer
-from harness.execution.workers import rpc
 from harness.execution.workers.pool import Workers
+from harness.execution.workers.protocol import Answer, Order, Progressed, Start
+from harness.execution.workers.rpc import Call
 from harness.execution.workers.scratch import ScratchOwner
+from harness.execution.workers.server import Server, last_answer
+from harness.model.findings import StepResult
 
-FILES = "files"  # a kind of answer, beside those of peer.py
 SYNC_SECONDS = 3.0
 SET_BY_RAY = ("OMP_NUM_THREADS", "PYTHONBREAKPOINT", "SPT_NOENV")
+
+
+@dataclass(frozen=True)
+class Files:
+    """Comes among the answers of the protocol."""
+
+    batch: list[transfer.Piece]
 
 
 class NodeAgent:
@@ -38,32 +47,24 @@ class NodeAgent:
             layer_cache=files / "layers",
         )
         self._workers = Workers(self._config)
-        self._calls: dict[int, rpc.Call] = {}
-        self._answers: queue.SimpleQueue[tuple[int, str, Any]] = queue.SimpleQueue()
+        self._server = Server(self._begin, lambda answer: self._answers.put(answer))
+        self._answers: queue.SimpleQueue[Answer | Files] = queue.SimpleQueue()
         self._batches_under_way = threading.Semaphore(4)
 
     def store(self, folder: str, batch: list[transfer.Piece]) -> None:
         transfer.store(self._folders[folder], batch)
 
-    def start(self, number: int, function: str, arguments: tuple[Any, ...]) -> None:
-        job: Job = arguments[0]
-        call = self._calls[number] = self._workers.call_here(
-            function, *arguments, on_progress=lambda value: self._answers.put((number, rpc.PROGRESS, value))
-        )
-        threading.Thread(target=self._follow, args=(number, call, job), daemon=True).start()
+    def take(self, order: Order) -> None:
+        self._server.take(order)
 
-    def order(self, number: int, order: str) -> None:
-        if call := self._calls.get(number):
-            call.stop() if order == rpc.STOP else call.kill()
-
-    def answers(self) -> list[tuple[int, str, Any]]:
+    def answers(self) -> list[Answer | Files]:
         found = []
         with contextlib.suppress(queue.Empty):
             found.append(self._answers.get(timeout=5))
             while len(found) < 1000:
                 found.append(self._answers.get_nowait())
-        for _, kind, _ in found:
-            if kind == FILES:
+        for answer in found:
+            if isinstance(answer, Files):
                 self._batches_under_way.release()
         return found
 
@@ -71,7 +72,16 @@ class NodeAgent:
         self._workers.close(4)
         self._owner.close()
 
-    def _follow(self, number: int, call: rpc.Call, job: Job) -> None:
+    def _begin(self, start: Start) -> Call[StepResult]:
+        request = start.request
+        assert isinstance(request, AttemptRequest)
+        call = self._workers.call_here(
+            request, lambda event: self._answers.put(Progressed(start.call, event))
+        )
+        threads.start("files", lambda: self._follow(start.call, call, request.job))
+        return call
+
+    def _follow(self, number: int, call: Call[StepResult], job: Job) -> None:
         """Send the attempt's files as they change, so that this machine's death loses little."""
         output, sent = self._config.output, set[tuple[str, int]]()
         while True:
@@ -81,15 +91,12 @@ class NodeAgent:
             }
             for batch in transfer.in_batches(output, sorted(path for path, _ in stamps - sent)):
                 self._batches_under_way.acquire()
-                self._answers.put((number, FILES, batch))
+                self._answers.put(Files(batch))
             sent = stamps
             if is_done:
                 break
-        del self._calls[number]
-        error = call.future.exception()
-        self._answers.put(
-            (number, rpc.RAISED, error) if error else (number, rpc.RESULT, call.future.result())
-        )
+        self._server.forget(number)
+        self._answers.put(last_answer(number, call.result))
 
 
 def _stamp(path: Path) -> int:

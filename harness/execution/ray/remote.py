@@ -1,13 +1,13 @@
 """Somebody's Ray cluster: joining it, and calling the agents on its other machines."""
 
 import contextlib
-import itertools
 import os
 import queue
 import socket
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,16 +15,22 @@ from urllib.parse import urlsplit
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from harness.errors import InfrastructureError
-from harness.execution.job import Job, WorkerConfig
+from harness import threads
+from harness.errors import HarnessError, InfrastructureError, describe_error
+from harness.execution.job import AttemptRequest, Context, Job, WorkerConfig
 from harness.execution.ray import transfer
-from harness.execution.ray.messages import RaySettings
-from harness.execution.ray.node import FILES, NodeAgent
-from harness.execution.workers import rpc
+from harness.execution.ray.messages import Orders, RaySettings
+from harness.execution.ray.node import Files, NodeAgent
+from harness.execution.workers.protocol import Order, WorkerLost
+from harness.execution.workers.rpc import Client
+from harness.model.events import Event
+from harness.model.findings import StepResult
 from harness.text import one_line
+from harness.units import format_duration
 from harness.version import __version__
 
 DEFAULT_PORTS = {"ray": 10001, "": 6379}
+SET_UP_SECONDS = 1800.0  # with the upload of the project
 
 
 def connect(address: str) -> str | None:
@@ -58,51 +64,48 @@ def _check_reachable(address: str) -> None:
 
 
 class RemoteNode:
+    """Calls to the agent of another machine. One thread sets it up and reads answers; one sends orders."""
+
     def __init__(self, node: str, name: str, settings: RaySettings, config: WorkerConfig) -> None:
-        self.is_lost = False
         self._name, self._config = name, config
         self._here = NodeAffinitySchedulingStrategy(node, soft=False)
         self._actor: Any = None
-        self._numbers = itertools.count()
-        self._inboxes: dict[int, queue.Queue[tuple[str, Any]]] = {}
+        self._orders: queue.SimpleQueue[Order | None] = queue.SimpleQueue()
+        self._client: Client[Context] = Client(self._orders.put)
         self._uploading = threading.Lock()
         self._inputs_sent: set[str] = set()
         self._ready: Future[None] = Future()
-        threading.Thread(target=self._serve, args=(settings,), daemon=True).start()
+        self._ready_by = time.monotonic() + SET_UP_SECONDS
+        threads.start(f"answers of {name}", lambda: self._serve(settings))
 
-    def wait_until_ready(self) -> None:
+    @property
+    def is_lost(self) -> bool:
+        return not self._client.is_alive
+
+    def wait_until_ready(self, stop: threads.Stop) -> None:
+        while not wait([self._ready], 0.2).done:
+            if stop.is_set() or time.monotonic() > self._ready_by:
+                raise InfrastructureError(
+                    f"{self._name} was not ready within {format_duration(SET_UP_SECONDS)}"
+                )
         self._ready.result()
 
-    def call(
-        self, function: str, arguments: tuple[Any, ...], report: Callable[[object], None], *orders: rpc.Stop
-    ) -> object:
-        job: Job = arguments[0]
-        number = next(self._numbers)
-        inbox = self._inboxes[number] = queue.Queue()
+    def call(self, request: AttemptRequest, report: Callable[[Event], None], orders: Orders) -> StepResult:
         try:
-            self._send_inputs(job)
-            ray.get(self._actor.start.remote(number, function, arguments))
-            with (
-                orders[0].calling(lambda: self._actor.order.remote(number, rpc.STOP)),
-                orders[1].calling(lambda: self._actor.order.remote(number, rpc.KILL)),
-            ):
-                while (answer := inbox.get())[0] == rpc.PROGRESS:
-                    report(answer[1])
+            self._send_inputs(request.job)
         except ray.exceptions.RayError:
             raise self._lost() from None
-        finally:
-            del self._inboxes[number]
-        if answer[0] == rpc.RAISED:
-            raise answer[1]
-        return answer[1]
+        call = self._client.call(request, report)
+        orders.forward_to(call)
+        return call.result()
 
     def close(self) -> None:
         if self._actor and not self.is_lost:
             with contextlib.suppress(ray.exceptions.RayError):
                 ray.wait([self._actor.close.remote()], timeout=2)
 
-    def _lost(self) -> rpc.WorkerLost:
-        return rpc.WorkerLost(f"its machine {self._name}, or the Ray worker there, died")
+    def _lost(self) -> WorkerLost:
+        return WorkerLost(f"its machine {self._name}, or the Ray worker there, died")
 
     def _send_inputs(self, job: Job) -> None:
         output = self._config.output
@@ -116,24 +119,30 @@ class RemoteNode:
         error: Exception
         try:
             self._set_up(settings)
+            threads.start(f"orders to {self._name}", self._send_orders)
             self._ready.set_result(None)
             while True:
-                for number, kind, value in ray.get(self._actor.answers.remote()):
-                    if kind == FILES:
-                        transfer.store(self._config.output, value)
-                    elif inbox := self._inboxes.get(number):
-                        inbox.put((kind, value))
+                for answer in ray.get(self._actor.answers.remote()):
+                    if isinstance(answer, Files):
+                        transfer.store(self._config.output, answer.batch)
+                    else:
+                        self._client.receive(answer)
         except ray.exceptions.RayError:
             error = self._lost()
-        except Exception as other:
+        except (HarnessError, OSError) as other:
             error = other
-        self.is_lost = True
+        self._client.lose_calls(describe_error(error))
+        self._orders.put(None)
         if not self._ready.done():
             self._ready.set_exception(error)
-        for inbox in list(self._inboxes.values()):
-            inbox.put((rpc.RAISED, error))
         if self._actor:
             ray.kill(self._actor)
+
+    def _send_orders(self) -> None:
+        """One at a time, since the actor's threads could otherwise take them in another order."""
+        with contextlib.suppress(ray.exceptions.RayError):  # the other thread notices it too
+            while order := self._orders.get():
+                ray.get(self._actor.take.remote(order))
 
     def _set_up(self, settings: RaySettings) -> None:
         def installed_version() -> str:  # nested, so that it travels as code and needs no harness there

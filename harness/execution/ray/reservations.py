@@ -12,8 +12,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from harness.errors import InfrastructureError
 from harness.execution.ray.groups import SMALLEST_SHARE, Groups
-from harness.execution.workers.rpc import Stop, WorkerLost
+from harness.execution.workers.protocol import WorkerLost
 from harness.model.capacity import Resources
+from harness.threads import Stop
 from harness.units import format_duration
 
 WAIT_LIMIT = 30 * 60.0  # while Ray has room for none of our notebooks

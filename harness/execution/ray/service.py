@@ -1,22 +1,23 @@
-"""What the driver can ask of Ray. Each method takes a way to report, and the driver's two orders."""
+"""What the driver can ask of Ray."""
 
 import os
 import socket
 import threading
 from collections.abc import Callable
-from typing import Any
 
 import ray
 
 from harness.errors import InfrastructureError
-from harness.execution.job import WorkerConfig
+from harness.execution.job import AttemptRequest, WorkerConfig
 from harness.execution.ray.autoscaler import obtainable
 from harness.execution.ray.embedded import start_embedded
-from harness.execution.ray.messages import Placement, RayMachines, RaySettings
+from harness.execution.ray.messages import Orders, Placement, RayMachines, RaySettings
 from harness.execution.ray.remote import RemoteNode, connect
 from harness.execution.ray.reservations import Reservation, Reservations
-from harness.execution.workers.rpc import Stop, WorkerLost
+from harness.execution.workers.protocol import WorkerLost
 from harness.model.capacity import Resources
+from harness.model.findings import StepResult
+from harness.threads import Stop
 
 Report = Callable[[object], None]
 WATCH_SECONDS = 0.5
@@ -37,7 +38,7 @@ class Service:
         self._names: dict[str, str] = {}
         self._dead: set[str] = set()
 
-    def watch_machines(self, report: Report, stop: Stop, kill: Stop) -> None:
+    def watch_machines(self, report: Report, stop: Stop) -> None:
         present = self._survey()
         too_large = [
             need for need in self._settings.needs if not any(one.holds(need) for one in present.values())
@@ -50,7 +51,7 @@ class Service:
                 report(RayMachines(present, possible))
             self._reservations.tidy()
 
-    def hold(self, report: Report, stop: Stop, kill: Stop, need: Resources, here_only: bool) -> None:
+    def hold(self, report: Report, stop: Stop, need: Resources, here_only: bool) -> None:
         """Report a Placement, and keep it until `stop`. An earlier end means that it was lost."""
         if here_only and not self._own_node:  # through ray://, the driver's machine is none of Ray's
             if need.gpus:
@@ -64,7 +65,7 @@ class Service:
             try:
                 with self._reservations.reserve(need, self._own_node if here_only else None, stop) as held:
                     if held:
-                        report(self._placement(held))
+                        report(self._placement(held, stop))
                         is_placed = True
                         self._guard(held, stop)
                 return
@@ -72,12 +73,12 @@ class Service:
                 if is_placed or not tries_left:
                     raise
 
-    def _placement(self, held: Reservation) -> Placement:
+    def _placement(self, held: Reservation, stop: Stop) -> Placement:
         if held.node not in self._names:
             self._survey()
         if held.node == self._own_node:
             return Placement(self._names[held.node], held.gpu_ids)
-        self._remote_node(held.node).wait_until_ready()
+        self._remote_node(held.node).wait_until_ready(stop)
         return Placement(self._names[held.node], held.gpu_ids, held.node)
 
     def _guard(self, held: Reservation, stop: Stop) -> None:
@@ -90,12 +91,10 @@ class Service:
         if node in self._dead:
             raise WorkerLost(f"its machine {self._names[node]} left the Ray cluster")
 
-    def relay(
-        self, report: Report, stop: Stop, kill: Stop, node: str, function: str, arguments: tuple[Any, ...]
-    ) -> object:
+    def relay(self, report: Report, orders: Orders, node: str, request: AttemptRequest) -> StepResult:
         remote = self._remote_node(node)
-        remote.wait_until_ready()
-        return remote.call(function, arguments, report, stop, kill)
+        remote.wait_until_ready(orders.stop)
+        return remote.call(request, report, orders)
 
     def leave(self) -> None:
         """Take our work off a cluster that is not ours, and let it run on."""

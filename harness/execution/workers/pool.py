@@ -7,12 +7,24 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
 
-from harness.execution.job import WorkerConfig
-from harness.execution.ray.messages import Placement, RayMachines, RaySettings, ray_environment
-from harness.execution.workers.rpc import Call, Peer, Stop, WorkerLost
+from harness.execution.job import AttemptRequest, Context, WorkerConfig
+from harness.execution.ray.messages import (
+    Hold,
+    Placement,
+    RayContext,
+    RayMachines,
+    RaySettings,
+    Relay,
+    WatchMachines,
+    ray_environment,
+)
+from harness.execution.workers.protocol import End, ProgressT, Request, ResultT, WorkerLost
+from harness.execution.workers.rpc import Call, Helper
 from harness.model.capacity import Resources
+from harness.model.events import Event
+from harness.model.findings import StepResult
+from harness.threads import Stop
 
 MOST_RAY_STARTS = 4
 NOTABLE_DELAY = 3.0
@@ -20,11 +32,13 @@ NOTABLE_DELAY = 3.0
 
 @dataclass(frozen=True)
 class Slot:
+    """Room for one kernel on one machine, and the way to that machine's agent."""
+
     machine: str
     gpu_ids: list[str]
-    call: Callable[..., Call]  # as Peer.call, on that machine's agent
-    lost: Stop  # set when Ray no longer holds the place for us
-    holding: Call | None = None
+    call: Callable[[AttemptRequest, Callable[[Event], object]], Call[StepResult]]
+    lost: Stop  # set when Ray no longer holds the room for us
+    holding: Call[None] | None = None
     is_remote: bool = False
 
     def raise_if_lost(self) -> None:
@@ -33,12 +47,18 @@ class Slot:
 
 
 class Workers:
+    """The helper processes of one run: the agent, and the Ray host once `use_ray` has been called.
+
+    The agent starts at once. A helper that has died is started again when it is next needed, Ray only a
+    few times. `hang_up` lets them end in order, `abandon` does not, and neither starts again after that.
+    """
+
     def __init__(self, config: WorkerConfig) -> None:
         self._config = config
         self._lock = threading.Lock()
         self._closed = False
         self._agent = self._start_agent()
-        self._ray: Peer | None = None
+        self._ray: Helper[RayContext] | None = None
         self._ray_starts = 0
 
     def use_ray(
@@ -50,14 +70,16 @@ class Workers:
         self._settings, self._on_machines, self._on_failure = settings, on_machines, on_failure
         self._live_ray()
 
-    def call_here(self, function: str, *arguments: object, on_progress: Callable[[Any], object] = id) -> Call:
+    def call_here(
+        self, request: Request[Context, ProgressT, ResultT], on_progress: Callable[[ProgressT], object] = id
+    ) -> Call[ResultT]:
         with self._lock:
             if not (self._agent.is_alive or self._closed):
                 self._agent = self._start_agent()
-        return self._agent.call(function, *arguments, on_progress=on_progress)
+        return self._agent.call(request, on_progress)
 
     @contextlib.contextmanager
-    def place(
+    def slot(
         self, need: Resources, here_only: bool, stop: Stop, on_delay: Callable[[], None]
     ) -> Iterator[Slot | None]:
         """Wait for Ray to reserve what a kernel needs. None if `stop` came first."""
@@ -68,7 +90,7 @@ class Workers:
         ray = self._live_ray()
         placed: Future[Placement] = Future()
         answered = threading.Event()
-        holding = ray.call("hold", need, here_only, on_progress=placed.set_result)
+        holding = ray.call(Hold(need, here_only), placed.set_result)
         holding.future.add_done_callback(lambda _: lost.set())
         placed.add_done_callback(lambda _: answered.set())
         try:
@@ -83,46 +105,51 @@ class Workers:
                 holding.result()
                 raise WorkerLost("Ray gave it no place")
             placement = placed.result()
+            node = placement.remote_node
 
-            def call_there(function: str, *arguments: object, **callbacks: Any) -> Call:
-                return ray.call("relay", placement.remote_node, function, arguments, **callbacks)
+            def call(request: AttemptRequest, on_progress: Callable[[Event], object]) -> Call[StepResult]:
+                if node:
+                    return ray.call(Relay(node, request), on_progress)
+                return self.call_here(request, on_progress)
 
-            call = call_there if placement.remote_node else self.call_here
-            yield Slot(placement.machine, placement.gpu_ids, call, lost, holding, bool(placement.remote_node))
+            yield Slot(placement.machine, placement.gpu_ids, call, lost, holding, bool(node))
         finally:
-            holding.stop()
+            holding.tell(End())
 
     def abandon(self) -> None:
         """End every call now, and accept no more."""
         self._closed = True
         self._agent.kill()
-        if self._ray:
-            self._ray.hang_up()
-            self._ray.lose_calls("there was no time left")
+        for helper in self._helpers():
+            helper.hang_up()
+            helper.lose_calls("there was no time left")
 
     def hang_up(self) -> None:
         with self._lock:
             self._closed = True
-        for helper in filter(None, (self._agent, self._ray)):
+        for helper in self._helpers():
             helper.hang_up()
 
     def close(self, seconds: float) -> None:
         self.hang_up()
-        for helper in filter(None, (self._agent, self._ray)):
+        for helper in self._helpers():
             helper.close(seconds)
 
-    def _start_agent(self) -> Peer:
-        return Peer("its agent", "harness.execution.workers.agent", self._config, self._config.scratch)
+    def _helpers(self) -> list[Helper[Context] | Helper[RayContext]]:
+        return [self._agent, self._ray] if self._ray else [self._agent]
 
-    def _live_ray(self) -> Peer:
+    def _start_agent(self) -> Helper[Context]:
+        return Helper("its agent", "harness.execution.workers.agent", self._config, self._config.scratch)
+
+    def _live_ray(self) -> Helper[RayContext]:
         with self._lock:
             if self._ray and (self._ray.is_alive or self._closed or self._ray_starts >= MOST_RAY_STARTS):
                 return self._ray
             self._ray_starts += 1
             env = ray_environment(os.environ, self._settings)
             settings = (self._settings, self._config)
-            self._ray = Peer("Ray", "harness.execution.ray.host", settings, self._config.scratch, env)
-            watching = self._ray.call("watch_machines", on_progress=self._on_machines)
+            self._ray = Helper("Ray", "harness.execution.ray.host", settings, self._config.scratch, env)
+            watching = self._ray.call(WatchMachines(), self._on_machines)
         watching.future.add_done_callback(self._ray_ended)
         return self._ray
 

@@ -1,105 +1,144 @@
-"""Calls to a helper process of ours, from any thread.
-
-Orders go out as (call, CALL, (function, arguments)), (call, STOP, None) or (call, KILL, None).
-Answers come back as (call, kind, value): any number of PROGRESS, then RESULT, RAISED or LOST.
-"""
+"""The caller's side of the protocol. It can be used from any thread, and never blocks on a helper."""
 
 import contextlib
 import itertools
-import signal
+import logging
+import pickle
+import queue
 import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
-from concurrent.futures import TimeoutError as StillRunning
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, Protocol
 
-from harness.errors import InfrastructureError
+from typing_extensions import assert_never
+
+from harness import threads
+from harness.execution.workers.protocol import (
+    Answer,
+    ContextT,
+    Instruction,
+    Kill,
+    Lost,
+    Order,
+    Ping,
+    Pong,
+    Progressed,
+    ProgressT,
+    Raised,
+    Request,
+    ResultT,
+    Returned,
+    Start,
+    Tell,
+    WorkerLost,
+)
 from harness.execution.workers.scratch import Scratch
+from harness.units import describe_exit
 
-CALL, STOP, KILL = "call", "stop", "kill"
-PROGRESS, RESULT, RAISED, LOST = "progress", "result", "raised", "lost"
+log = logging.getLogger(__name__)
+
 PACKAGE_HOME = Path(__file__).parents[3]
+NO_ANSWER = "its worker stopped answering"
+# Pings are counted, not timed, so that a driver which was itself suspended blames nobody.
+PING_SECONDS = 1.0
+PINGS_UNTIL_STUCK = 30
+PINGS_UNTIL_STUCK_IF_OVERDUE = 3
 
 
-class WorkerLost(InfrastructureError):
-    """A process of ours, or its machine, died during a call."""
-
-
-class Stop(threading.Event):
-    """An event that also calls back."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._callbacks: list[Callable[[], object]] = []
-
-    def set(self) -> None:
-        super().set()
-        for callback in list(self._callbacks):
-            callback()
-
-    @contextlib.contextmanager
-    def calling(self, callback: Callable[[], object]) -> Iterator[None]:
-        """The callback may be called twice."""
-        self._callbacks.append(callback)
-        try:
-            if self.is_set():
-                callback()
-            yield
-        finally:
-            self._callbacks.remove(callback)
-
-
-class Call:
-    def __init__(self, order: Callable[[str], None], on_progress: Callable[[Any], object]) -> None:
-        self.future: Future[Any] = Future()
+class Call(Generic[ResultT]):
+    def __init__(self, client: "Client[Any]", number: int, on_progress: Callable[[Any], object]) -> None:
+        self.future: Future[ResultT] = Future()
         self.on_progress = on_progress
-        self._order = order
+        self._client, self._number = client, number
 
-    def stop(self) -> None:
-        """Ask for an orderly end."""
-        self._order(STOP)
+    def tell(self, instruction: Instruction) -> None:
+        self._client.send(Tell(self._number, instruction))
 
     def kill(self) -> None:
-        self._order(KILL)
+        self._client.send(Kill(self._number))
 
-    def result(self, seconds: float | None = None) -> Any:
-        try:
-            self.future.exception(seconds)
-        except StillRunning:
-            self.kill()
-            raise WorkerLost("its worker stopped answering") from None
+    def give_up(self) -> None:
+        """End the call on this side, whatever the helper does."""
+        self.kill()
+        self._client.give_up(self._number)
+
+    def result(self, seconds: float | None = None) -> ResultT:
+        if not wait([self.future], seconds).done:
+            self.give_up()
         return self.future.result()
 
 
-def describe_exit(status: int) -> str:
-    if status >= 0:
-        return f"exit status {status}"
-    try:
-        return signal.Signals(-status).name
-    except ValueError:
-        return f"signal {-status}"
+class Caller(Protocol[ContextT]):
+    def call(
+        self, request: Request[ContextT, ProgressT, ResultT], on_progress: Callable[[ProgressT], object] = id
+    ) -> Call[ResultT]: ...
 
 
-def connect_to_driver() -> tuple[Connection, Any]:
-    """The helper's side: return its connection and its settings, with signals as in a new shell."""
-    # A Ray worker blocks SIGINT and a background job ignores it. Kernels would inherit both.
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    driver = Connection(int(sys.argv[1]))
-    try:
-        return driver, driver.recv()
-    except (EOFError, OSError):
-        sys.exit()
+class Client(Generic[ContextT]):
+    """Keeps track of calls. Its owner carries `send`'s orders there, and hands the answers to `receive`."""
+
+    def __init__(self, send: Callable[[Order], None]) -> None:
+        self.send = send
+        self._calls: dict[int, Call[Any]] = {}
+        self._numbers = itertools.count()
+        self._death = ""
+        self._unanswered_pings = 0
+
+    @property
+    def is_alive(self) -> bool:
+        return not self._death
+
+    def call(
+        self, request: Request[ContextT, ProgressT, ResultT], on_progress: Callable[[ProgressT], object] = id
+    ) -> Call[ResultT]:
+        """`on_progress` is called on the thread that reads all answers, so it must be quick."""
+        number = next(self._numbers)
+        call: Call[ResultT] = Call(self, number, on_progress)
+        self._calls[number] = call
+        self.send(Start(number, request))
+        if self._death:
+            self.receive(Lost(number, self._death))
+        return call
+
+    def receive(self, answer: Answer) -> None:
+        match answer:
+            case Pong():
+                self._unanswered_pings = 0
+            case Progressed(number, value):
+                if call := self._calls.get(number):
+                    call.on_progress(value)
+            case Returned(number, value):
+                if call := self._calls.pop(number, None):
+                    call.future.set_result(value)
+            case Raised(number, error):
+                if call := self._calls.pop(number, None):
+                    call.future.set_exception(error)
+            case Lost(number, reason):
+                self.receive(Raised(number, WorkerLost(reason)))
+            case _:
+                assert_never(answer)
+
+    def give_up(self, number: int) -> None:
+        self.receive(Lost(number, NO_ANSWER))
+
+    def lose_calls(self, reason: str) -> None:
+        """This holds for later calls too."""
+        self._death = self._death or reason
+        for number in list(self._calls):
+            self.receive(Lost(number, self._death))
 
 
-class Peer:
-    """The helper runs `module.main()`, and ends by itself when its connection closes."""
+class Helper(Client[ContextT]):
+    """A process of ours that runs `module.main()`, and ends by itself when its connection closes.
+
+    Three threads look after it: one writes its orders, one reads its answers, and one kills it once it
+    has ignored too many pings. However it ends, each call that is under way raises WorkerLost.
+    """
 
     def __init__(
         self,
@@ -109,93 +148,95 @@ class Peer:
         scratch: Scratch,
         env: Mapping[str, str] | None = None,
     ) -> None:
+        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        super().__init__(lambda order: self._outbox.put(pickle.dumps(order)))
         self._title = title
-        self._calls: dict[int, Call] = {}
-        self._numbers = itertools.count()
-        self._sending = threading.Lock()
-        self._log = scratch.files / f"{module}.log"
-        self._death = ""
+        self._log = scratch.logs / f"{module.rpartition('.')[2]}.log"
+        self._ended = threading.Event()
         self._socket, theirs = socket.socketpair()
         program = f"import sys; sys.path[1:] += [{str(PACKAGE_HOME)!r}]; import {module}; {module}.main()"
-        with theirs, self._log.open("wb") as log:
+        with theirs, self._log.open("ab") as output:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", program, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                stdout=output,
+                stderr=output,
                 cwd=scratch.files,
                 env=env,
                 pass_fds=(theirs.fileno(), scratch.lifeline),
                 start_new_session=True,  # Ctrl-C is the driver's to handle
             )
-        self._connection = Connection(self._socket.dup().detach())
-        self._send(settings)
-        self._reader = threading.Thread(target=self._read, name=title, daemon=True)
-        self._reader.start()
+        log.debug("started %s as process %d", module, self._process.pid)
+        self._outbox.put(pickle.dumps(settings))
+        writing, reading = (Connection(self._socket.dup().detach()) for _ in range(2))
+        threads.start(f"orders to {title}", lambda: self._write(writing))
+        threads.start(f"answers of {title}", lambda: self._read(reading))
+        threads.start(f"pings to {title}", self._ping)
 
-    @property
-    def is_alive(self) -> bool:
-        return not self._death
-
-    def call(self, function: str, *arguments: object, on_progress: Callable[[Any], object] = id) -> Call:
-        """`on_progress` is called on the thread that reads all answers, so it must be quick."""
-        number = next(self._numbers)
-        call = self._calls[number] = Call(lambda order: self._send((number, order, None)), on_progress)
-        self._send((number, CALL, (function, arguments)))
-        if self._death:
-            self._answer(number, LOST, self._death)
-        return call
+    def give_up(self, number: int) -> None:
+        if self._unanswered_pings >= PINGS_UNTIL_STUCK_IF_OVERDUE:
+            self._end_as_stuck()
+        super().give_up(number)
 
     def hang_up(self) -> None:
-        with contextlib.suppress(OSError):
-            self._socket.shutdown(socket.SHUT_WR)
+        self._outbox.put(None)
 
     def kill(self) -> None:
         self._process.kill()
 
-    def lose_calls(self, reason: str) -> None:
-        self._death = reason
-        for number in list(self._calls):
-            self._answer(number, LOST, reason)
-
     def close(self, seconds: float) -> None:
         self.hang_up()
-        self._reader.join(seconds)
+        self._ended.wait(seconds)
         self.kill()
-        self._reader.join(2)
+        self._ended.wait(2)
 
-    def _send(self, message: object) -> None:
-        with self._sending, contextlib.suppress(OSError):
-            self._connection.send(message)
+    def _write(self, connection: Connection) -> None:
+        with connection, self._socket, contextlib.suppress(OSError):
+            while (message := self._outbox.get()) is not None:
+                connection.send_bytes(message)
+            self._socket.shutdown(socket.SHUT_WR)
 
-    def _answer(self, number: int, kind: str, value: Any) -> None:
-        call = self._calls.get(number) if kind == PROGRESS else self._calls.pop(number, None)
-        if call is None:
-            return
-        if kind == PROGRESS:
-            call.on_progress(value)
-        elif kind == RESULT:
-            call.future.set_result(value)
-        else:
-            call.future.set_exception(value if kind == RAISED else WorkerLost(value))
+    def _ping(self) -> None:
+        while not self._ended.wait(PING_SECONDS):
+            if self._unanswered_pings >= PINGS_UNTIL_STUCK:
+                self._end_as_stuck()
+                return
+            self._unanswered_pings += 1
+            self.send(Ping())
 
-    def _read(self) -> None:
-        with contextlib.suppress(EOFError, OSError):
-            while True:
-                self._answer(*self._connection.recv())
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(1)
+    def _end_as_stuck(self) -> None:
+        log.error("%s ignored %d pings, and is killed", self._title, self._unanswered_pings)
         self.kill()
-        status = self._process.wait()
-        with self._sending:
-            self._connection.close()
-            self._socket.close()
-        self.lose_calls(
-            f"{self._title} ended ({describe_exit(status)}){self._last_words() if status > 0 else ''}"
-        )
+        self.lose_calls(f"{self._title} stopped answering")
+
+    def _read(self, connection: Connection) -> None:
+        try:
+            while (answer := _next_answer(connection)) is not None:
+                self.receive(answer)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)
+        finally:
+            connection.close()
+            self.hang_up()
+            self.kill()
+            status = self._process.wait()
+            ending = (
+                f"{self._title} ended ({describe_exit(status)}){self._last_words() if status > 0 else ''}"
+            )
+            log.debug("%s", ending)
+            self.lose_calls(ending)
+            self._ended.set()
 
     def _last_words(self) -> str:
         try:
             return ": " + self._log.read_text(errors="replace").strip().splitlines()[-1][:500]
         except (OSError, IndexError):
             return ""
+
+
+def _next_answer(connection: Connection) -> Answer | None:
+    try:
+        answer: Answer = connection.recv()
+    except (EOFError, OSError):
+        return None
+    return answer

@@ -24,6 +24,11 @@ class Scratch:
     sockets: Path  # the same folder, unless its path is too long
     lifeline: int  # the folders go once no process holds this descriptor
 
+    @property
+    def logs(self) -> Path:
+        """The end of each file here goes into debug.log."""
+        return self.files / "logs"
+
 
 class ScratchOwner:
     def __init__(self) -> None:
@@ -45,6 +50,7 @@ class ScratchOwner:
         try:
             for folder in {files, sockets}:
                 folder.mkdir(mode=0o700)
+            self.scratch.logs.mkdir()
         except OSError:
             self.close()
             raise

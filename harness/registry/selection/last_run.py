@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.files import write_whole
-from harness.model.events import Status
+from harness.model.records import Status
 
 LAST_RUN_VERSION = 1
 _FILE = "last-run.json"

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from harness import limits
 from harness.model import events
-from harness.model.events import Event, Status
+from harness.model.events import Event
+from harness.model.records import CellFailure, Status
 from harness.model.results import NotebookResult, Results
 from harness.report.excerpts import failure_excerpt, head_and_tail
 from harness.report.formats.cell_lines import line_in_file
@@ -54,7 +55,7 @@ class GitHubReporter(Reporter):
             self._command("error", verdict([results]), title="nbharness")
 
     def _annotate_warnings(self, results: Results) -> None:
-        warnings: list[tuple[NotebookResult, str, str, events.CellFailure | None]] = []
+        warnings: list[tuple[NotebookResult, str, str, CellFailure | None]] = []
         for notebook in results.notebooks:
             if notebook.status is Status.FLAKY:
                 first = notebook.attempts[0]
@@ -66,7 +67,7 @@ class GitHubReporter(Reporter):
             self._annotate("warning", *warning)
 
     def _annotate(
-        self, level: str, notebook: NotebookResult, word: str, reason: str, failure: events.CellFailure | None
+        self, level: str, notebook: NotebookResult, word: str, reason: str, failure: CellFailure | None
     ) -> None:
         path = self._root / notebook.path
         place = {}

@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.files import write_whole
-from harness.model.events import Attempt, Status
+from harness.model.records import Attempt, Status
 from harness.model.results import NotebookResult, Results
 from harness.report import totals
 from harness.report.excerpts import failure_excerpt

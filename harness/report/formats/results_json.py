@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.files import write_whole
 from harness.model.event_log import to_json
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.model.results import NotebookResult, Results
 from harness.report import totals
 from harness.report.wording import verdict

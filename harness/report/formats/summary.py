@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness import limits
 from harness.files import write_whole
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.model.results import NotebookResult, Results
 from harness.report import totals
 from harness.report.excerpts import failure_excerpt, head_and_tail

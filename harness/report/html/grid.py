@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.model.results import NotebookResult
 
 WORST_FIRST = (

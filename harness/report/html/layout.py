@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness.model.events import Attempt
+from harness.model.records import Attempt
 from harness.model.results import NotebookResult
 
 INDEX_FILE = "index.html"

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from harness.files import write_whole
-from harness.model.events import Attempt
+from harness.model.records import Attempt
 from harness.model.results import NotebookResult
 from harness.report.html import templating
 from harness.report.html.activity import activity_by_cell, read_diagnostics

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.model.events import Attempt
+from harness.model.records import Attempt
 from harness.model.results import NotebookResult, Results
 from harness.report.html.charts import Axis, Chart, Steps, peak, summed
 from harness.report.wording import shortened

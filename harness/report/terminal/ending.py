@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.model.results import NotebookResult, Results
 from harness.report.excerpts import failure_excerpt, head_and_tail
 from harness.report.html.layout import INDEX_FILE

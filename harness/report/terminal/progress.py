@@ -3,7 +3,7 @@
 from collections import Counter
 
 from harness.model import events
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.model.results import NotebookResult, Results
 from harness.text import some_of
 from harness.units import format_duration

@@ -4,7 +4,8 @@ import time
 from pathlib import Path
 
 from harness.model import events
-from harness.model.events import Attempt, Event, Status
+from harness.model.events import Event
+from harness.model.records import Attempt, Status
 from harness.model.results import NotebookResult, Results
 from harness.report.reporter import Reporter
 from harness.report.terminal.console import Console, Part

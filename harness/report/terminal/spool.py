@@ -8,6 +8,7 @@ import threading
 from collections import deque
 from typing import TextIO
 
+from harness import threads
 from harness.limits import MIB
 
 BACKLOG_BYTES = 16 * MIB
@@ -32,8 +33,7 @@ class Spool(io.TextIOWrapper):
         self._size = 0
         self._has_gap = self._is_finished = False
         self._changed = threading.Condition()
-        self._writer = threading.Thread(target=self._drain, name="stdout", daemon=True)
-        self._writer.start()
+        self._writer = threads.start("stdout", self._drain)
 
     def write(self, text: str) -> int:
         data = text.encode(self.encoding)

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from harness.cluster.diagnostics import cause, diagnose
-from harness.model.events import CellFailure, Status
+from harness.model.records import CellFailure, Status
 from tests.cluster.support import GPU, ON_CONTROL_PLANE, container, crd, install_crd, job, pod
 from tests.support import wait_until
 

@@ -8,8 +8,8 @@ import pytest
 
 from harness.cluster.kind.cluster import node_image
 from harness.cluster.shared import ClusterUnavailable
-from harness.model.events import Status
 from harness.model.plan import ClusterSpec, KindSpec
+from harness.model.records import Status
 from tests.cluster.notebooks import submitting
 from tests.cluster.support import Run, container, job, kind_settings, skip_without_kind
 from tests.processes import WatchedRun

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.model.events import Status
+from harness.model.records import Status
 from harness.registry.entries import Target
 from harness.registry.runs import Variant
 from harness.registry.selection.last_run import recall_statuses, remember_statuses

@@ -7,7 +7,7 @@ from harness.files import folder_name, write_whole
 from harness.model import events
 from harness.model.capacity import Resources
 from harness.model.event_log import EVENT_LOG, event_line, read_results
-from harness.model.events import Attempt, CellFailure, PlannedNotebook, Status
+from harness.model.records import Attempt, CellFailure, PlannedNotebook, Status
 
 START = 1_767_607_200.0
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="

@@ -1,0 +1,69 @@
+"""What is known of an attempt under way, and the stored record that is made of it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.execution.job import LOG_FILE, NOTEBOOK_FILE, Job
+from harness.masking.masker import Masker
+from harness.model import clock
+from harness.model.capacity import Resources
+from harness.model.findings import Findings, StepResult
+from harness.model.records import Attempt, Phase, PhaseTime
+from harness.model.verdict import Verdict, combine
+
+
+@dataclass
+class AttemptState:
+    job: Job
+    kernel: Resources
+    pods: Resources
+    started: float = field(default_factory=clock.now)
+    machine: str = ""
+    verdicts: list[Verdict] = field(default_factory=list)
+    findings: Findings = field(default_factory=Findings)
+    phases: list[tuple[Phase, float]] = field(default_factory=list)  # each with its start
+
+    @property
+    def verdict(self) -> Verdict:
+        return combine(self.verdicts)
+
+    def add(self, result: StepResult) -> None:
+        self.verdicts.append(result.verdict)
+        self.findings = self.findings.including(result.findings)
+
+    def opening_record(self) -> Attempt:
+        """It names the files that the attempt will have, so that a killed run can still show them."""
+        job = self.job
+        return Attempt(
+            job.attempt,
+            self.started,
+            node=self.machine,
+            namespace=job.namespace,
+            resources=self.kernel,
+            pod_resources=self.pods,
+            gpu_ids=list(job.gpu_ids),
+            notebook=f"{job.folder}/{NOTEBOOK_FILE}",
+            log=f"{job.folder}/{LOG_FILE}",
+        )
+
+    def final_record(self, output: Path, masker: Masker) -> Attempt:
+        record, verdict, found, ended = self.opening_record(), self.verdict, self.findings, clock.now()
+        phases = list(self.phases)
+        ends = [*(started for _, started in phases[1:]), ended]
+        record.status, record.reason, record.lost = verdict.status, masker.mask(verdict.reason), verdict.lost
+        record.failure, record.warnings = verdict.failure, [*map(masker.mask, verdict.warnings)]
+        record.duration = ended - self.started
+        record.phases = [
+            PhaseTime(phase, round(started, 3), round(end - started, 3))
+            for (phase, started), end in zip(phases, ends, strict=False)
+        ]
+        record.notebook, record.log = (
+            path if path and (output / path).exists() else None for path in (record.notebook, record.log)
+        )
+        record.cpu_seconds, record.cpu_wait_seconds = found.cpu_seconds, found.cpu_wait_seconds
+        record.peak_memory, record.out_of_memory = found.peak_memory, found.out_of_memory
+        record.threads, record.slow_cells = found.threads, found.slow_cells
+        record.python_warnings, record.allowed_errors = found.python_warnings, found.allowed_errors
+        record.pod_requests, record.diagnostics = found.pod_requests, found.diagnostics
+        record.artifacts, record.outputs = found.artifacts, found.outputs
+        return record

@@ -1,0 +1,67 @@
+"""Everything that other threads can tell the dispatcher."""
+
+import queue
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from harness.execution.ray.messages import RayMachines
+from harness.model.capacity import ClusterCapacity
+from harness.model.events import Event
+from harness.model.records import Attempt
+from harness.scheduling.messages import AttemptPlaced, ClusterLost, PodsGone
+
+if TYPE_CHECKING:
+    from harness.runner.attempts import AttemptThread
+
+
+@dataclass(frozen=True)
+class AttemptProgressed:
+    thread: "AttemptThread"
+    news: Event | AttemptPlaced
+
+
+@dataclass(frozen=True)
+class AttemptDone:
+    thread: "AttemptThread"
+    attempt: Attempt
+
+
+@dataclass(frozen=True)
+class TaskDone:
+    """A piece of the dispatcher's background work, such as a page, is over."""
+
+    number: int
+
+
+@dataclass(frozen=True)
+class ThreadFailed:
+    name: str
+    error: BaseException
+    attempt: "AttemptThread | None" = None  # the one that it worked for
+
+
+@dataclass(frozen=True)
+class Interrupted:
+    signal: int
+
+
+@dataclass(frozen=True)
+class InfrastructureFailed:
+    reason: str
+
+
+News = (
+    AttemptProgressed
+    | AttemptDone
+    | TaskDone
+    | ThreadFailed
+    | Interrupted
+    | InfrastructureFailed
+    | Event
+    | RayMachines
+    | ClusterCapacity
+    | ClusterLost
+    | PodsGone
+)
+
+Inbox = queue.SimpleQueue[News]  # its `put` is safe in a signal handler

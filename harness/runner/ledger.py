@@ -1,0 +1,74 @@
+"""The bookkeeping around attempts: the job that each gets, and what is kept of it afterwards."""
+
+import itertools
+from collections.abc import Callable
+from functools import partial
+
+from harness.execution.job import OUTPUT_FOLDER, Job
+from harness.model.options import Options
+from harness.model.plan import Plan
+from harness.model.records import Attempt, Status
+from harness.model.results import NotebookResult, Results
+from harness.registry.selection.last_run import remember_statuses
+from harness.runner.attempts import RunContext
+from harness.runner.pages import PAGE_SECONDS, write_page
+from harness.scheduling.history import History
+from harness.scheduling.messages import StartAttempt
+
+SAVE_SECONDS = 2.0
+InBackground = Callable[[str, Callable[[], object], float], None]  # as Dispatcher.in_background
+
+
+class Ledger:
+    """Called by the dispatcher alone. It saves as the run goes, so that a kill loses nothing red."""
+
+    def __init__(self, plan: Plan, options: Options, history: History, context: RunContext) -> None:
+        self._plan, self._options, self._history, self._context = plan, options, history, context
+        self._notebooks = {notebook.name: notebook for notebook in plan.notebooks}
+        self._keys = itertools.count(1)
+        self._next_save = 0.0
+        # Until it has finished, a notebook is on record as cancelled, which --last-failed runs again.
+        self._unsaved = dict.fromkeys(self._notebooks, Status.CANCELLED)
+        self.save()
+
+    def attempt_started(self, command: StartAttempt, results: Results) -> Job:
+        notebook, options = self._notebooks[command.name], self._options
+        return Job(
+            notebook,
+            command.attempt,
+            key=str(next(self._keys)),
+            folder=f"{results[notebook.name].folder}/attempt-{command.attempt}",
+            inputs={
+                name: f"{results[name].folder}/attempt-{results[name].attempts[-1].number}/{OUTPUT_FOLDER}"
+                for name in notebook.depends_on
+            },
+            threads=command.threads,
+            stream_output=options.verbose,
+            show_locals=options.show_locals,
+        )
+
+    def attempt_ended(self, name: str, attempt: Attempt) -> None:
+        """May add warnings to the attempt, which has not been published yet."""
+        notebook = self._notebooks[name]
+        self._history.record(notebook, attempt)
+        if notebook.xfail and attempt.status.is_pass:
+            reason = self._context.masker.mask(notebook.xfail)
+            attempt.warnings.append(f'it passed, though it has xfail ("{reason}"). Remove that key')
+
+    def notebook_finished(self, result: NotebookResult, in_background: InBackground) -> None:
+        self._unsaved[result.name] = result.status
+        if result.page:
+            in_background(
+                f"page of {result.name}", partial(write_page, self._context, result), 2 * PAGE_SECONDS
+            )
+
+    def save_if_due(self, now: float) -> None:
+        if now >= self._next_save:
+            self._next_save = now + SAVE_SECONDS + len(self._notebooks) / 200
+            self.save()
+
+    def save(self) -> None:
+        self._history.save()
+        if self._unsaved:
+            remember_statuses(self._plan.state_folder, self._unsaved)
+            self._unsaved = {}
