@@ -25,15 +25,20 @@ class PodRequest:
     name: str  # namespace/name
     requests: Amounts
     node: str | None = None  # None until it is placed
+    lacks_room: bool = False  # Kubernetes found it unschedulable: "Insufficient ..." or "Too many pods"
+    of_live_run: bool = False  # it belongs to another nbharness run, which is still alive
+    created: float = 0  # by the API server's clock, so that all runs agree on which pod is older
 
 
 @dataclass(frozen=True)
 class ClusterNode:
-    """A node that is ready, not cordoned, and tainted for nothing but its GPUs."""
+    """A node that is ready and not cordoned."""
 
     name: str
     allocatable: Amounts
     gpu_pods_only: bool = False
+    taints: tuple[str, ...] = ()  # the keys of those that keep pods off: NoSchedule and NoExecute
+    labels: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
