@@ -8,7 +8,7 @@ from harness.cluster import pods
 from harness.cluster.client.api import Api
 from harness.cluster.client.kubeconfig import Json
 from harness.cluster.client.watch import Watch
-from harness.cluster.diagnostics.logs import LogCopies
+from harness.cluster.diagnostics.logs import LogCopies, OnLogLine
 from harness.limits import POD_RECORDS
 from harness.model.diagnostics import EventRecord
 
@@ -29,8 +29,8 @@ class PodHistory:
 
 
 class Recorder:
-    def __init__(self, api: Api, namespace: str) -> None:
-        self.logs = LogCopies(api)
+    def __init__(self, api: Api, namespace: str, on_log_line: OnLogLine | None = None) -> None:
+        self.logs = LogCopies(api, on_log_line)
         self.is_cut = False
         self.peak: list[dict[str, float]] = []  # the requests of the pods that lived together
         self._lock = threading.Lock()
