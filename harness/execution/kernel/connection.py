@@ -1,9 +1,12 @@
 """One running kernel: its process, and its channels over IPC. TCP kernels race each other for ports."""
 
 import contextlib
+import itertools
 import json
+import logging
 import secrets
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from queue import Empty
 from typing import Any
@@ -17,20 +20,46 @@ from harness.execution.kernel.channel import Channel
 from harness.execution.kernel.choice import KernelChoice
 from harness.execution.kernel.environment import write_private
 from harness.execution.kernel.launchers import needs_cold_start, preload_applies
+from harness.execution.kernel.standalone import calls
 from harness.execution.kernel.supervised import Ending, LauncherRefused, SupervisedProcess
 from harness.masking.masker import Masker
+from harness.model.verdict import KernelUnusable
 
 CHANNELS = ("shell", "iopub", "stdin", "control", "hb")
-SETUP_SOURCE = (Path(__file__).with_name("standalone") / "kernel_setup.py").read_text()
-SETUP = f"exec({SETUP_SOURCE!r}, {{'__name__': 'nbharness_setup'}})"
+STANDALONE = Path(__file__).with_name("standalone")
+SETUP = f"exec({(STANDALONE / 'kernel_setup.py').read_text()!r}, {{'__name__': 'nbharness_setup'}})"
+SERVE_CALLS = f"""
+import importlib.util, IPython
+spec = importlib.util.spec_from_file_location("nbharness_calls", {calls.__file__!r})
+calls = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(calls)
+calls.serve(IPython.get_ipython().kernel)
+"""
+_serial = itertools.count()
+
+log = logging.getLogger(__name__)
+
+
+class CallFailed(Exception):
+    """A function of standalone/ raised in the kernel. The message is its error's name and text."""
 
 
 class Kernel:
+    """One kernel process of an attempt.
+
+    `launch` starts it and `greet` waits until it is ready. From then on `client` runs cells, and `call` runs
+    our own code between them. `close_channels` and `end` finish it. To restart, finish it, and start its
+    `successor` in the same way.
+    """
+
     def __init__(
         self, context: Context, job: Job, choice: KernelChoice, env: Mapping[str, str], masker: Masker
     ) -> None:
         self._context, self._job, self._choice, self._env = context, job, choice, env
-        self._address = context.config.scratch.sockets / f"kernel-{job.key}"
+        self._masker = masker
+        self._address = context.config.scratch.sockets / f"kernel-{job.key}-{next(_serial)}"
+        self.is_ipython = False  # known after `greet`; only then does `call` work
+        self.threads = [job.threads] if job.threads else []  # the sizes that its pools have had
         self._connection: dict[str, Any] = {
             "transport": "ipc",
             "ip": str(self._address),
@@ -61,7 +90,7 @@ class Kernel:
             context=sockets, shell_channel_class=Channel, iopub_channel_class=Channel
         )
         self.client.load_connection_info(self._connection)  # type: ignore[arg-type]
-        self.client.start_channels(stdin=False, hb=False)
+        self.client.start_channels(stdin=bool(self._job.terminal), hb=False)
 
     def _launchers(self) -> list[Path]:
         notebook, python = self._job.notebook, self._choice.python
@@ -81,9 +110,45 @@ class Kernel:
             with contextlib.suppress(Empty):
                 await self.client.iopub_channel.get_msg(timeout=0.2)
                 break
-        if reply.get("implementation") == "ipython":
-            await self._reply(self.client.execute(SETUP, silent=True, stop_on_error=False))
+        self.is_ipython = reply.get("implementation") == "ipython"
+        if self.is_ipython:
+            await self._execute_silently(f"exec({SERVE_CALLS!r}, {{}})")
+            if "nbharness_setup" in SETUP[:-25]:
+                await self._execute_silently(SETUP)
         return dict(reply.get("language_info", {}))
+
+    async def _execute_silently(self, code: str) -> None:
+        reply = await self._reply(self.client.execute(code, silent=True, stop_on_error=False))
+        if reply.get("status") != "ok":
+            raise KernelUnusable(
+                f"its kernel could not be set up: {reply.get('ename')}: {reply.get('evalue')}"
+            )
+
+    async def call(self, module: str, function: str, /, *args: object, **kwargs: object) -> Any:
+        """Call a function of standalone/MODULE.py on the kernel's main thread, while no cell runs.
+
+        Arguments and result travel as JSON. This waits for ever on a dead kernel, as a cell does.
+        """
+        content = {"module": module, "function": function, "args": args, "kwargs": kwargs}
+        request = self.client.session.msg(calls.REQUEST, content)
+        self.client.shell_channel.send(request)
+        reply = await self._reply(request["header"]["msg_id"])
+        if "error" in reply:
+            log.error("%s.%s failed in the kernel:\n%s", module, function, reply["traceback"])
+            raise CallFailed(reply["error"])
+        return reply["value"]
+
+    def resize_pools(self, size: int) -> None:
+        """Safe at any time: before `launch`, during a cell and after `end`."""
+        if self.threads[-1:] != [size]:
+            self.threads.append(size)
+
+    def successor(self) -> "Kernel":
+        """A new kernel for the same attempt, not yet launched. It goes on with `threads`."""
+        job = replace(self._job, threads=self.threads[-1] if self.threads else None)
+        kernel = Kernel(self._context, job, self._choice, self._env, self._masker)
+        kernel.threads = list(self.threads)
+        return kernel
 
     async def _reply(self, request: str) -> dict[str, Any]:
         while True:
