@@ -13,6 +13,7 @@ WORST_FIRST = (
     Status.ERROR,
     Status.CANCELLED,
     Status.FLAKY,
+    Status.XFAILED,
     Status.PASSED,
     Status.SKIPPED,
 )

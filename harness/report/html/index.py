@@ -11,7 +11,7 @@ from harness.model.events import Event, RunFinished
 from harness.model.results import NotebookResult, Results
 from harness.report import totals, wording
 from harness.report.html.grid import WORST_FIRST, grid
-from harness.report.html.layout import INDEX_FILE, assets, page_files
+from harness.report.html.layout import ASSETS_FOLDER, INDEX_FILE, own_assets, page_files
 from harness.report.html.links import list_files
 from harness.report.html.timeline import timeline
 from harness.report.reporter import Reporter
@@ -39,8 +39,8 @@ def write_index(output: Path, runs: Sequence[Results], *, live: bool = False) ->
 
 
 def _write_assets(output: Path) -> None:
-    for place, source in assets(output).items():
-        write_whole(place, source.read_bytes())
+    for source in own_assets():
+        write_whole(output / ASSETS_FOLDER / source.name, source.read_bytes())
 
 
 def _write_index(output: Path, runs: Sequence[Results], live: bool) -> None:
@@ -65,8 +65,6 @@ def _write_index(output: Path, runs: Sequence[Results], live: bool) -> None:
         grid=grid(notebooks),
         timelines=[timeline(run, now) for run in runs],
         duration=now - runs[0].start.time if now else totals.duration(runs),
-        in_turn=sum(notebook.duration for notebook in notebooks),
-        saved=totals.time_saved(runs),
         cluster_logs=lambda paths: list_files(output, "Logs", paths, _cluster_folder(paths[0]), None),
     )
     write_whole(output / INDEX_FILE, html)

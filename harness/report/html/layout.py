@@ -1,18 +1,39 @@
 """Where the pages and their files lie, relative to the output folder."""
 
+import re
 from pathlib import Path
 
 from harness.model.records import Attempt
 from harness.model.results import NotebookResult
 
 INDEX_FILE = "index.html"
+ASSETS_FOLDER = "assets"
+LIBRARY_NAME = re.compile(r"plotly-[0-9a-f]{16}\.min\.js")  # after a hash of its content
+LIBRARY_RECORD = "page/library.txt"  # in an attempt's folder: the name of its copy among the assets
 
 
-def assets(output: Path) -> dict[Path, Path]:
-    """The style sheets and scripts that all pages share: each one's source, by its place in this report."""
-    return {
-        output / "assets" / source.name: source for source in (Path(__file__).parent / "assets").iterdir()
-    }
+def own_assets() -> list[Path]:
+    """The style sheets and scripts that come with nbharness."""
+    return sorted((Path(__file__).parent / "assets").iterdir())
+
+
+def assets(output: Path) -> list[Path]:
+    """The files that all pages of this report share."""
+    folder = output / ASSETS_FOLDER
+    libraries = [path for path in folder.glob("plotly-*") if LIBRARY_NAME.fullmatch(path.name)]
+    return [*(folder / source.name for source in own_assets()), *libraries]
+
+
+def shared_libraries(attempt_folder: Path) -> list[Path]:
+    """The files among the assets that this attempt's page needs. A copy of the attempt needs them too."""
+    try:
+        name = (attempt_folder / LIBRARY_RECORD).read_text("ascii", "replace")
+    except OSError:
+        return []
+    # The top of the report is two folders further up when it is a merged one.
+    tops = attempt_folder.absolute().parents[2:5:2] if LIBRARY_NAME.fullmatch(name) else ()
+    paths = (top / ASSETS_FOLDER / name for top in tops)
+    return [path for path in paths if path.is_file() and not path.is_symlink()][:1]
 
 
 def attempt_folder(notebook: NotebookResult, attempt: Attempt) -> str:

@@ -28,7 +28,9 @@ def warm_up() -> None:
     OutputRenderer(Path(), "", None).markdown("*Most* notebooks have some.")
 
 
-def write_page(output: Path, notebook: NotebookResult, source_folder: Path | None = None) -> None:
+def write_page(
+    output: Path, notebook: NotebookResult, source_folder: Path | None = None, cwd: Path | None = None
+) -> None:
     """`source_folder` is where the images that its Markdown names are, until they have been copied."""
     for attempt in notebook.attempts:
         folder, page = page_files(notebook, attempt), attempt_page(notebook, attempt)
