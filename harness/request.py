@@ -32,11 +32,26 @@ def read_options(**given: Any) -> Options:
                 )
     if given.get("durations") and not given.get("shard"):
         mistakes.append("--durations balances shards. Add --shard I/N, or leave it out.")
+    raw, typed = values.get("parameter_raw", {}), values.get("parameter", {})
+    mistakes += [f'"{name}" is given with both -p and -r. Leave one out.' for name in raw if name in typed]
+    if raw:
+        values["parameter"] = typed | raw
+    if given.get("pdb"):
+        mistakes += _debugger_mistakes(values)
+        values["jobs"] = 1
     if mistakes:
         raise UsageError("\n".join(mistakes))
     if "fail_on" not in values and os.environ.get("CI", "").lower() not in ("", "0", "false"):
         values["fail_on"] = ("skip",)
     return Options(**values)
+
+
+def _debugger_mistakes(values: Mapping[str, Any]) -> list[str]:
+    if values.get("ray_address"):
+        return ["--pdb debugs on this machine. Leave out --ray-address."]
+    if not (os.isatty(0) and os.isatty(1)):
+        return ["--pdb needs a terminal, for both input and output. Run it in one, or leave it out."]
+    return []
 
 
 def _texts(value: Any) -> tuple[str, ...]:
@@ -92,8 +107,8 @@ def _parameters(value: Any) -> dict[str, Any]:
 
 
 _READERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("names", "tag", "exclude_tag"), _texts),
-    **dict.fromkeys(("registry", "durations", "kubeconfig", "output"), Path),
+    **dict.fromkeys(("names", "tag", "exclude_tag", "cov"), _texts),
+    **dict.fromkeys(("registry", "durations", "kubeconfig", "output", "export"), Path),
     **dict.fromkeys(("python", "label", "kubernetes_version"), str),
     **dict.fromkeys(("timeout", "run_timeout"), parse_duration),
     "jobs": _at_least(1),
@@ -103,4 +118,5 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "fail_on": _fail_on,
     "capacity": _capacity,
     "parameter": _parameters,
+    "parameter_raw": lambda value: {name: str(text) for name, text in dict(value).items()},
 }

@@ -51,6 +51,14 @@ selection_flags = _together(
         metavar="NAME VALUE",
         help="Set a parameter (YAML value).",
     ),
+    click.option(
+        "-r",
+        "--parameter-raw",
+        nargs=2,
+        multiple=True,
+        metavar="NAME TEXT",
+        help="Set one to the text as typed.",
+    ),
 )
 
 cluster_flags = _together(

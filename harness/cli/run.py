@@ -27,6 +27,10 @@ SHOW_CURSOR = b"\x1b[?25h\n"
 @click.option("--fail-on", multiple=True, metavar="LIST", help="Of skip,flaky,warning; or none. In CI: skip.")
 @click.option("--cold-kernels", is_flag=True, help="Start each kernel afresh, not by a fork.")
 @click.option("--dry-run", is_flag=True, help="Print the predicted schedule, and run nothing.")
+@click.option("--cache", is_flag=True, help="Reuse a pass while nothing that it depends on has changed.")
+@click.option("--cov", multiple=True, metavar="SOURCE", help="Measure the coverage of a package or folder.")
+@click.option("--pdb", is_flag=True, help="Open the debugger at a failing cell.")
+@click.option("--show-locals", is_flag=True, help="Show variables' values at a failure.")
 @click.option("--ray-address", metavar="ADDRESS", help="Run on this Ray cluster.")
 @cluster_flags
 @click.option(
@@ -35,6 +39,7 @@ SHOW_CURSOR = b"\x1b[?25h\n"
 @click.option("--keep-cluster", is_flag=True, help="Leave the Kind cluster running.")
 @click.option("--keep-namespaces", is_flag=True, help="Leave the namespaces of failed notebooks.")
 @click.option("-o", "--output", type=PATH, metavar="DIR", help="Default: reports beside the registry.")
+@click.option("--export", type=PATH, metavar="DIR", help="Also write the executed notebooks that pass here.")
 @click.option("--label", metavar="TEXT", help="Names this run in a merged report.")
 @click.option("-v", "--verbose", is_flag=True, help="Stream the notebooks' output.")
 @click.option("-q", "--quiet", is_flag=True, help="Print only failures and the verdict.")

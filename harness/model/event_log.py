@@ -1,6 +1,9 @@
 """events.jsonl: one JSON object a line, appended as things happen."""
 
+import contextlib
 import json
+import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import is_dataclass
 from functools import cache
@@ -12,6 +15,9 @@ from harness.model import events
 from harness.model.results import Results, advance
 
 EVENT_LOG = "events.jsonl"
+RESULTS_FILE = "results.json"
+_OPENING = b'{"event": "RunStarted"'
+_OUR_RESULTS = re.compile(rb'\{\s*"version": \d+,\s*"generator": "nbharness"')
 
 # The names are the format's: they stay when a class is renamed.
 STORED_EVENTS: dict[str, type[events.Event]] = {
@@ -90,3 +96,21 @@ def fold(stream: Iterable[events.Event], origin: Path) -> Results:
 
 def read_results(folder: Path) -> Results:
     return fold(read_events(folder), folder)
+
+
+def is_event_log(path: Path) -> bool:
+    """Somebody else's file of that name is none. A kill or a full disk may have cut ours short."""
+    head = _head(path)[: len(_OPENING)]
+    return bool(head) and _OPENING.startswith(head)
+
+
+def is_report(folder: Path) -> bool:
+    """Whether a run or a merge wrote into this folder."""
+    return is_event_log(folder / EVENT_LOG) or bool(_OUR_RESULTS.match(_head(folder / RESULTS_FILE)))
+
+
+def _head(path: Path) -> bytes:
+    if os.path.isfile(path):
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            return file.read(100)
+    return b""

@@ -23,6 +23,7 @@ class Options:
     jobs: int | None = None
     gpus: int | None = None
     parameter: Mapping[str, Any] = field(default_factory=dict)
+    parameter_raw: Mapping[str, str] = field(default_factory=dict)  # these are in `parameter` too
     python: str | None = None
     timeout: float | None = None
     retries: int | None = None

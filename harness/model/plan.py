@@ -164,6 +164,7 @@ class Plan:
     may_be_empty: bool = False  # --changed-since, --last-failed or --shard left nothing: not a mistake
     warnings: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()  # of the whole registry, since kernels inherit every variable
+    all_paths: frozenset[str] = frozenset()  # of the whole registry's notebooks, and of their paired files
 
     @property
     def state_folder(self) -> Path:

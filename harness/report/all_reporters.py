@@ -5,14 +5,14 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from harness.model.event_log import EVENT_LOG
+from harness.model.event_log import EVENT_LOG, RESULTS_FILE
 from harness.model.events import Event, LiveEvent, RunFinished, RunStarted
 from harness.model.results import Results, advance
 from harness.report.error_guard import ErrorGuard
 from harness.report.formats.github import GitHubReporter
 from harness.report.formats.junit import JUNIT_FILE, write_junit
 from harness.report.formats.log_writer import LogWriter
-from harness.report.formats.results_json import RESULTS_FILE, write_results
+from harness.report.formats.results_json import write_results
 from harness.report.formats.summary import SUMMARY_FILE, write_summary
 from harness.report.html.layout import INDEX_FILE
 from harness.report.reporter import Reporter

@@ -5,7 +5,7 @@ import re
 
 from harness.model.records import CellFailure
 from harness.report.wording import shortened
-from harness.text import strip_ansi
+from harness.text import one_line, strip_ansi
 from harness.units import counted
 
 SOURCE_LINES = 12
@@ -46,13 +46,27 @@ def _own_frames_first(traceback: str, most: int) -> str:
 
 
 def failure_excerpt(failure: CellFailure | None, most: int) -> str:
-    """The cell around its failing line, unless the traceback quotes that already, and the traceback."""
+    """The cell around its failing line, unless the traceback quotes it; the traceback, diff and variables."""
     if failure is None:
         return ""
     traceback = _own_frames_first(failure.traceback, most)
-    if "Cell In[" in traceback:
-        return traceback
-    return f"{_numbered_source(failure)}\n\n{traceback}".strip("\n")
+    parts = [
+        "" if "Cell In[" in traceback else _numbered_source(failure),
+        traceback,
+        head_and_tail(failure.diff, most),
+        head_and_tail(_variables(failure), most),
+    ]
+    return "\n\n".join(part.strip("\n") for part in parts if part)
+
+
+def _variables(failure: CellFailure) -> str:
+    lines = []
+    for frame in failure.frames:
+        lines += [f"Variables at {frame.location}:"] * bool(frame.variables)
+        for variable in frame.variables:
+            value = "" if variable.value is None else f" = {one_line(variable.value)}"
+            lines.append(f"  {variable.name}: {variable.summary}{value}")
+    return "\n".join(lines)
 
 
 def _numbered_source(failure: CellFailure) -> str:

@@ -13,9 +13,10 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from harness.errors import UsageError
-from harness.model.event_log import EVENT_LOG, read_results
+from harness.model.event_log import EVENT_LOG, is_event_log, read_results
 from harness.model.records import Attempt, Status
 from harness.model.results import NotebookResult, Results
+from harness.report.debug_log import DEBUG_LOG
 from harness.report.folder import claim_output
 from harness.report.totals import all_notebooks
 from harness.report.wording import labelled_name
@@ -53,7 +54,7 @@ def find_runs(folders: Iterable[Path], output: Path | None = None) -> list[Store
 
 
 def _run_folders(folder: Path, depth: int, left_out: Path | None) -> Iterator[Path]:
-    if (folder / EVENT_LOG).is_file():
+    if is_event_log(folder / EVENT_LOG) or (depth == _DEEPEST and (folder / EVENT_LOG).is_file()):
         yield folder
     elif depth:
         for child in sorted(folder.iterdir()):
@@ -158,7 +159,7 @@ def _files_below(folder: Path) -> Iterator[Path]:
 
 def _copy(run: StoredRun, destination: Path) -> None:
     """Only what the run wrote, and no link: its folder may be a project's own."""
-    paths = {run.folder / path for path in (EVENT_LOG, *_cluster_logs(run.results))}
+    paths = {run.folder / path for path in (EVENT_LOG, DEBUG_LOG, *_cluster_logs(run.results))}
     for notebook in run.results.notebooks:
         for attempt in notebook.attempts:
             paths.update(run.folder / path for path in _files_of(attempt))

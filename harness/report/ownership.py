@@ -11,10 +11,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from harness.model.event_log import EVENT_LOG
+from harness.model.event_log import EVENT_LOG, RESULTS_FILE, is_event_log, is_report
 from harness.report.debug_log import DEBUG_LOG
 from harness.report.formats.junit import JUNIT_FILE
-from harness.report.formats.results_json import GENERATOR, RESULTS_FILE
 from harness.report.formats.summary import SUMMARY_FILE
 from harness.report.html.layout import INDEX_FILE, assets
 
@@ -28,7 +27,7 @@ _PARTIAL = re.compile(r"\.[0-9a-f]{8}\.partial")  # what a kill leaves of `write
 def report_files(output: Path) -> list[Path]:
     """The files and whole folders of the report that is there, in an order that is safe to remove them in."""
     named = _named_in_log(output)
-    if named is None and not _has_our_results(output):
+    if named is None and not is_report(output):
         return []
     folders, cluster_logs = named or ([], [])
     ours = [*cluster_logs, *assets(output)]
@@ -57,14 +56,14 @@ def _matching(folder: Path, pattern: re.Pattern[str]) -> list[Path]:
 
 def _named_in_log(output: Path) -> tuple[list[Path], list[Path]] | None:
     """The notebook folders and cluster logs, from a log of any version. None if it is not ours."""
-    try:
-        with (output / EVENT_LOG).open("rb") as log:
-            first = log.readline()
-            if not b'{"event": "RunStarted"'.startswith(first[:22]):  # a kill or a full disk may have cut it
-                return None
-            failures = [_parsed(line) for line in log if line.startswith(b'{"event": "ClusterFailed"')]
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+    path = output / EVENT_LOG
+    if not is_event_log(path) and not (
+        path.is_file() and not path.stat().st_size
+    ):  # a full disk leaves it empty
         return None
+    with path.open("rb") as log:
+        first = log.readline()
+        failures = [_parsed(line) for line in log if line.startswith(b'{"event": "ClusterFailed"')]
     folders = (notebook.get("folder") for notebook in _parsed(first).get("notebooks", []))
     logs = (path for failure in failures for path in failure.get("logs", []))
     return list(_below(output, "notebooks", folders)), list(_below(output, "cluster", logs))
@@ -76,11 +75,6 @@ def _below(output: Path, top: str, names: Iterable[object]) -> Iterator[Path]:
         parts = Path(str(name)).parts
         if len(parts) > 1 and parts[0] == top and ".." not in parts:
             yield output.joinpath(*parts)
-
-
-def _has_our_results(output: Path) -> bool:
-    path = output / RESULTS_FILE
-    return path.is_file() and _parsed(path.read_bytes()).get("generator") == GENERATOR
 
 
 def _parsed(data: bytes) -> dict[str, Any]:

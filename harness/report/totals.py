@@ -23,7 +23,7 @@ def exit_status(runs: Sequence[Results]) -> int:
     for status in (1, 3):
         if status in statuses:
             return status
-    return 0 if any(notebook.status.is_pass for notebook in all_notebooks(runs)) else max(statuses)
+    return 0 if counts(runs).keys() - {Status.SKIPPED} else max(statuses)
 
 
 def duration(runs: Sequence[Results]) -> float:

@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Sequence
 
-from harness.model.records import Status
+from harness.model.records import Attempt, Phase, Status
 from harness.model.results import NotebookResult, Results
 from harness.report import totals
 from harness.text import first_line
@@ -51,8 +51,9 @@ def verdict(runs: Sequence[Results]) -> str:
         return "Nothing ran: no notebook was selected" if totals.exit_status(runs) else "Nothing to run"
     if counts[Status.SKIPPED] == counts.total():
         return "Nothing ran: every notebook was skipped"
-    if counts[Status.SKIPPED]:
-        return f"Passed: {counts.total() - counts[Status.SKIPPED]} {of_all}, the rest skipped"
+    if others := [_COUNT_WORDS[status] for status in (Status.XFAILED, Status.SKIPPED) if counts[status]]:
+        passed = counts[Status.PASSED] + counts[Status.FLAKY]
+        return f"Passed: {passed} {of_all}, the rest {' or '.join(others)}"
     return f"Passed: {counted(counts.total(), 'notebook')}"
 
 
@@ -64,10 +65,28 @@ def counts_line(runs: Sequence[Results]) -> str:
 
 
 def times_line(runs: Sequence[Results]) -> str:
-    """Return "in 1m02s (3m10s saved)"."""
-    saved = totals.time_saved(runs)
-    line = f"in {format_duration(totals.duration(runs))}"
-    return f"{line} ({format_duration(saved)} saved)" if saved >= 1 else line
+    """Return "in 1m02s", with how many results came from the cache and the total of --cov."""
+    parts = [f"in {format_duration(totals.duration(runs))}"]
+    if cached := sum(notebook.cached for notebook in totals.all_notebooks(runs)):
+        parts.append(f"{cached} from the cache")
+    # Percentages of several runs cannot be added up.
+    parts += [f"coverage {run.end.coverage:.1f}%" for run in runs if run.end and run.end.coverage is not None]
+    return ", ".join(parts)
+
+
+def doing(notebook: NotebookResult) -> str:
+    """What a running notebook is at: "cell 3/9", or "waiting for must_complete; pods: 2/3 running"."""
+    if notebook.phase in (None, Phase.CELLS):
+        place = "cell {}/{}".format(*notebook.cell) if notebook.cell else "starting"
+    else:
+        place = "waiting for must_complete" if notebook.phase is Phase.MUST_COMPLETE else str(notebook.phase)
+    return f"{place}; pods: {notebook.pods}" if notebook.pods else place
+
+
+def first_failure(notebook: NotebookResult) -> Attempt:
+    """The attempt that made a notebook flaky: not one that crowding spoilt, or whose worker was lost."""
+    own = (attempt for attempt in notebook.attempts if not (attempt.requeued or attempt.lost))
+    return next(own, notebook.attempts[0])
 
 
 def labelled_name(notebook: NotebookResult) -> str:

@@ -1,6 +1,8 @@
 """The bookkeeping around attempts: the job that each gets, and what is kept of it afterwards."""
 
 import itertools
+import os
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -15,7 +17,7 @@ from harness.runner.pages import PAGE_SECONDS, write_page
 from harness.scheduling.history import History
 from harness.scheduling.messages import StartAttempt
 
-SAVE_SECONDS = 2.0
+SAVE_SHARE = 0.01  # of the dispatcher's time, at most
 InBackground = Callable[[str, Callable[[], object], float], None]  # as Dispatcher.in_background
 
 
@@ -45,6 +47,10 @@ class Ledger:
             threads=command.threads,
             stream_output=options.verbose,
             show_locals=options.show_locals,
+            cov=tuple(
+                os.path.relpath(one, self._plan.root) if os.path.isdir(one) else one for one in options.cov
+            ),
+            terminal=os.ttyname(0) if options.pdb else None,
         )
 
     def attempt_ended(self, name: str, attempt: Attempt) -> None:
@@ -64,8 +70,9 @@ class Ledger:
 
     def save_if_due(self, now: float) -> None:
         if now >= self._next_save:
-            self._next_save = now + SAVE_SECONDS + len(self._notebooks) / 200
+            began = time.thread_time()
             self.save()
+            self._next_save = now + (time.thread_time() - began) / SAVE_SHARE
 
     def save(self) -> None:
         self._history.save()

@@ -21,16 +21,21 @@ def refusals_of(plan: Plan) -> list[NotebookRefused]:
 
 def runnable_notebooks(plan: Plan, refusals: list[NotebookRefused]) -> list[Notebook]:
     """Those that are not refused, and depend on none that is."""
-    dependants: dict[str, list[str]] = {}
+    # The runs of a matrix share one tuple, which is then gone through once and not once for each.
+    sharing: dict[int, list[Notebook]] = {}
     for notebook in plan.notebooks:
-        for dependency in notebook.depends_on:
-            dependants.setdefault(dependency, []).append(notebook.name)
-    left_out: set[str] = set()
-    found = [refusal.name for refusal in refusals]
+        sharing.setdefault(id(notebook.depends_on), []).append(notebook)
+    groups_needing: dict[str, list[int]] = {}
+    for group, notebooks in sharing.items():
+        for dependency in notebooks[0].depends_on:
+            groups_needing.setdefault(dependency, []).append(group)
+    left_out = {refusal.name for refusal in refusals}
+    found = [refusal.name for refusal in refusals if not refusal.status.is_pass]
     while found:
-        if (name := found.pop()) not in left_out:
-            left_out.add(name)
-            found += dependants.get(name, ())
+        for group in groups_needing.get(found.pop(), ()):
+            doomed = [notebook.name for notebook in sharing.pop(group, ())]
+            left_out.update(doomed)
+            found += doomed
     return [notebook for notebook in plan.notebooks if notebook.name not in left_out]
 
 

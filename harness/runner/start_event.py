@@ -4,8 +4,10 @@ import contextlib
 import json
 import os
 import platform
+import re
 import shlex
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from harness.files import folder_name
@@ -15,6 +17,7 @@ from harness.model.options import Options
 from harness.model.plan import Notebook, Plan
 from harness.model.records import PlannedNotebook
 from harness.registry.schema.yaml_reader import parse_value
+from harness.registry.selection.last_run import recall_statuses
 from harness.runner.secrets import shown_parameters
 from harness.version import __version__
 
@@ -23,7 +26,15 @@ def report_folder(notebook: Notebook) -> str:
     return f"notebooks/{folder_name(notebook.name)}"
 
 
-def start_event(plan: Plan, options: Options, run_id: str, masker: Masker) -> RunStarted:
+def start_event(
+    plan: Plan,
+    options: Options,
+    run_id: str,
+    masker: Masker,
+    usual_seconds: Mapping[str, float | None],
+    cache_misses: Mapping[str, str],
+) -> RunStarted:
+    last_statuses = recall_statuses(plan.state_folder) or {}
     notebooks = [
         PlannedNotebook(
             notebook.name,
@@ -33,6 +44,10 @@ def start_event(plan: Plan, options: Options, run_id: str, masker: Masker) -> Ru
             shown_parameters(notebook, masker),
             [masker.mask(warning) for warning in notebook.warnings],
             masker.mask(_rerun_command(plan, options, notebook)),
+            [masker.mask(note) for note in notebook.notes],
+            usual_seconds.get(notebook.name),
+            last_statuses.get(notebook.name),
+            masker.mask(cache_misses.get(notebook.name, "")),
         )
         for notebook in plan.notebooks
     ]
@@ -58,16 +73,27 @@ def _rerun_command(plan: Plan, options: Options, notebook: Notebook) -> str:
     if notebook.workload:
         flags["--kubeconfig"], flags["--context"] = options.kubeconfig, options.context
         flags["--kubernetes-version"] = options.kubernetes_version
-    flags["--retries"] = options.retries
+    flags["--retries"], flags["--label"] = options.retries, options.label or None
     words = [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]
     words += ["--cold-kernels"] * options.cold_kernels
     for name, value in options.parameter.items():
         if name in notebook.parameters:
-            words += ["-p", name, _as_yaml(value)]
+            words += ["-r", name, value] if name in options.parameter_raw else ["-p", name, _as_yaml(value)]
     if notebook.workload:
         words += ["--keep-namespaces", *(["--keep-cluster"] if plan.cluster.kind else [])]
+    words += ["-o", _rerun_output(plan, options)]
     words = [*words, "--", target] if target.startswith("-") else [target, *words]
     return shlex.join(["nbharness", "run", *words])
+
+
+def _rerun_output(plan: Plan, options: Options) -> str:
+    """Never the folder of the report that shows it, since a run replaces the report that it finds."""
+    output = Path(os.path.relpath(options.output or plan.root / "reports"))
+    if options.output and ".." in output.parts:  # such as a CI runner's temporary folder
+        output = Path(os.path.relpath(plan.root / "reports"))
+    if again := re.fullmatch(r"rerun(?:-(\d+))?", output.name):
+        return str(output.with_name(f"rerun-{int(again[1] or 1) + 1}"))
+    return str(output / "rerun")
 
 
 def _as_yaml(value: object) -> str:

@@ -53,5 +53,5 @@ def test_one_broken_off_leg_keeps_a_merged_report_from_passing():
 def test_counts_and_times_cover_every_run():
     runs = [results("passed failed"), results("passed timeout skipped")]
     assert counts_line(runs) == "1 failed, 1 timed out, 2 passed, 1 skipped"
-    assert times_line(runs) == "in 3s (5s saved)"
+    assert times_line(runs) == "in 3s"
     assert times_line([results("passed")]) == "in 3s"

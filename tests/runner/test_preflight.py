@@ -33,7 +33,7 @@ def test_a_workload_that_will_not_run_needs_no_cluster(monkeypatch):
 @pytest.mark.parametrize("value", ["plain", "1", "it's $(here)", 1e-3, None, [1, "a"], FromEnv("TOKEN")])
 def test_rerun_command_gives_a_parameter_its_value_again(value):
     plan = plan_of(Notebook("m[k=a b]", "a.ipynb", parameters={"x": value}))
-    start = start_event(plan, Options(parameter={"x": value}, retries=0), "run", Masker())
+    start = start_event(plan, Options(parameter={"x": value}, retries=0), "run", Masker(), {}, {})
     *command, typed = shlex.split(start.notebooks[0].rerun)
     assert command == ["nbharness", "run", "m[k=a b]", "--retries", "0", "-p", "x"]
     assert repr(parse_value(typed)) == repr(value)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.errors import InfrastructureError
 from harness.limits import MIB, UPLOAD_BYTES
-from harness.model.event_log import EVENT_LOG
+from harness.model.event_log import is_report
 from harness.units import format_bytes
 
 BATCH_BYTES = 8 * MIB
@@ -52,9 +52,9 @@ def project_files(base: Path, folders: Iterable[Path], secrets: Iterable[str]) -
 
 
 def _is_sent(folder: Path) -> bool:
-    marks = ("pyvenv.cfg", "conda-meta", EVENT_LOG)
+    marks = ("pyvenv.cfg", "conda-meta")
     hidden = folder.name.startswith(".") or folder.name in NEVER_SENT
-    return not hidden and not any(os.path.exists(folder / mark) for mark in marks)
+    return not hidden and not is_report(folder) and not any(os.path.exists(folder / mark) for mark in marks)
 
 
 def _holds_any(path: Path, needles: list[bytes]) -> bool:

@@ -11,9 +11,10 @@ from harness.model.results import NotebookResult, Results
 from harness.report.excerpts import failure_excerpt, head_and_tail
 from harness.report.formats.cell_lines import line_in_file
 from harness.report.formats.summary import summary
+from harness.report.grouping import failure_groups
 from harness.report.reporter import Reporter
 from harness.report.terminal.console import Console, harmless
-from harness.report.wording import labelled_name, shortened, verdict
+from harness.report.wording import first_failure, labelled_name, shortened, verdict
 from harness.text import first_line
 
 # The runner keeps ten annotations of each level for a step, and 4,096 characters of each.
@@ -48,7 +49,11 @@ class GitHubReporter(Reporter):
             self._command("endgroup")
 
     def _annotate_errors(self, results: Results) -> None:
-        failures = [notebook for notebook in results.notebooks if notebook.status.is_failure]
+        # Every cause gets an annotation before any gets its second.
+        groups = failure_groups(results.notebooks)
+        failures = [group.notebooks[0] for group in groups] + [
+            n for group in groups for n in group.notebooks[1:]
+        ]
         for notebook in failures[:ANNOTATIONS]:
             self._annotate("error", notebook, notebook.status.value, notebook.reason, notebook.failure)
         if results.exit_status and not failures:
@@ -58,7 +63,7 @@ class GitHubReporter(Reporter):
         warnings: list[tuple[NotebookResult, str, str, CellFailure | None]] = []
         for notebook in results.notebooks:
             if notebook.status is Status.FLAKY:
-                first = notebook.attempts[0]
+                first = first_failure(notebook)
                 warnings.append((notebook, "flaky", first.reason, first.failure))
             elif notebook.unrunnable:
                 warnings.append((notebook, "skipped", notebook.reason, None))
@@ -72,7 +77,7 @@ class GitHubReporter(Reporter):
         path = self._root / notebook.path
         place = {}
         if in_workspace := _relative_to_workspace(path):
-            line = line_in_file(path, failure.cell, failure.line) if failure else 1
+            line = (failure.file_line or line_in_file(path, failure.cell, failure.line)) if failure else 1
             place = {"file": in_workspace, "line": str(line)}
         message = f"{first_line(reason)}\n\n{failure_excerpt(failure, TRACEBACK_LINES)}".strip()
         self._command(level, message, **place, title=f"{labelled_name(notebook)}: {word}")

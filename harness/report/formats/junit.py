@@ -21,6 +21,7 @@ _OUTCOMES = {
     Status.TIMEOUT: "failure",
     Status.ERROR: "error",
     Status.SKIPPED: "skipped",
+    Status.XFAILED: "skipped",
 }
 
 
@@ -76,9 +77,11 @@ def _add_case(suite: Element, notebook: NotebookResult, outcome: str | None) -> 
         details = f"{message}\n\n{failure_excerpt(notebook.failure, TRACEBACK_LINES)}".strip()
         _add(case, outcome, details, message=message, type=kind)
     if notebook.status is Status.FLAKY or notebook.status.is_failure:
-        for attempt in notebook.attempts[:-1]:
+        for attempt in (earlier for earlier in notebook.attempts[:-1] if not earlier.requeued):
             _add_retry(case, "flaky" if notebook.status is Status.FLAKY else "rerun", attempt)
     notes = [f"warning: {text}" for text in notebook.warnings]
+    notes += [f"requeued: {attempt.requeued}" for attempt in notebook.attempts if attempt.requeued]
+    notes += ["cached: this is the pass of an earlier run"] * notebook.cached
     if notebook.page:
         notes += [f"page: {notebook.page}", f"rerun: {notebook.rerun}"]
     if notes:

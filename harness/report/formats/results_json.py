@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from harness.files import write_whole
-from harness.model.event_log import to_json
+from harness.model.event_log import RESULTS_FILE, to_json
 from harness.model.records import Status
 from harness.model.results import NotebookResult, Results
 from harness.report import totals
 from harness.report.wording import verdict
 
-RESULTS_FILE = "results.json"
 RESULTS_VERSION = 1
 GENERATOR = "nbharness"
 
@@ -49,6 +48,7 @@ def _run(run: Results) -> dict[str, Any]:
         "exit_status": run.exit_status,
         "error": run.end.error if run.end else "",
         "warnings": run.warnings,
+        "coverage": run.end.coverage if run.end else None,
         "machines": run.machines,
         "cluster": run.cluster,
     }
@@ -65,6 +65,7 @@ def _notebook(notebook: NotebookResult) -> dict[str, Any]:
         "reason": notebook.reason,
         "warnings": notebook.warnings,
         "duration": round(notebook.duration, 3),
+        "cached": notebook.cached,
         "attempts": notebook.attempts,
         "notebook": notebook.notebook,
         "page": notebook.page,

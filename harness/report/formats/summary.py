@@ -10,13 +10,15 @@ from harness.model.records import Status
 from harness.model.results import NotebookResult, Results
 from harness.report import totals
 from harness.report.excerpts import failure_excerpt, head_and_tail
+from harness.report.grouping import FailureGroup, failure_groups, novelty, python_warnings
 from harness.report.wording import counts_line, labelled_name, shortened, times_line, verdict
-from harness.text import strip_ansi
+from harness.text import some_of, strip_ansi
 from harness.units import format_duration
 
 SUMMARY_FILE = "summary.md"
 TRACEBACK_LINES = 40
 OPEN_FAILURES = 3
+PYTHON_WARNINGS = 50
 _CUT = "\n**The rest is left out for size.** The report has it all.\n"
 _MARKS = {  # in the table's order
     Status.FAILED: "❌",
@@ -24,6 +26,7 @@ _MARKS = {  # in the table's order
     Status.ERROR: "💥",
     Status.FLAKY: "⚠️",
     Status.CANCELLED: "🚫",
+    Status.XFAILED: "🔸",
     Status.SKIPPED: "⏭️",
     Status.PASSED: "✅",
 }
@@ -59,9 +62,8 @@ def _pieces(runs: Sequence[Results]) -> Iterator[str]:
             yield f"**The cluster failed:** {_code(run.cluster_failure.reason)}\n\n"
             yield _block(head_and_tail(run.cluster_failure.output, TRACEBACK_LINES))
     notebooks = sorted(totals.all_notebooks(runs), key=lambda notebook: list(_MARKS).index(notebook.status))
-    failures = [notebook for notebook in notebooks if notebook.status.is_failure and notebook.attempts]
-    for index, notebook in enumerate(failures):
-        yield _failure(notebook, is_open=index < OPEN_FAILURES)
+    for index, group in enumerate(failure_groups(notebook for notebook in notebooks if notebook.attempts)):
+        yield _failure(group, is_open=index < OPEN_FAILURES)
 
     warnings = [_code(text) for run in runs for text in run.warnings]
     warnings += [f"{_code(labelled_name(n))}: {_code(text)}" for n in notebooks for text in n.warnings]
@@ -69,13 +71,29 @@ def _pieces(runs: Sequence[Results]) -> Iterator[str]:
         yield "### Warnings\n\n"
         yield from (f"- {warning}\n" for warning in warnings)
         yield "\n"
+    if found := python_warnings(notebooks):
+        yield f"<details><summary>Python warnings: {len(found)}</summary>\n\n"
+        for each in found[:PYTHON_WARNINGS]:
+            text = f"{each.warning.category}: {each.warning.message}"
+            yield f"- {_code(text)} in {_names(each.notebooks)}\n"
+        yield "\n</details>\n\n"
     if notebooks:
         yield "### Notebooks\n\n| Status | Notebook | Time | Reason |\n|---|---|--:|---|\n"
         yield from map(_row, notebooks)
 
 
-def _failure(notebook: NotebookResult, *, is_open: bool) -> str:
-    text = f"### {_MARKS[notebook.status]} {_code(labelled_name(notebook))}\n\n{_code(notebook.reason)}\n\n"
+def _names(notebooks: Sequence[NotebookResult]) -> str:
+    return some_of(
+        [_code(labelled_name(n)) + (f" ({novelty(n)})" if novelty(n) else "") for n in notebooks], 20
+    )
+
+
+def _failure(group: FailureGroup, *, is_open: bool) -> str:
+    notebook, *others = group.notebooks
+    title = f"{len(group.notebooks)} notebooks: {_code(group.cause)}" if others else _names([notebook])
+    text = f"### {_MARKS[notebook.status]} {title}\n\n"
+    text += f"{_names(group.notebooks)}\n\nThe first: " if others else ""
+    text += f"{_code(notebook.reason)}\n\n"
     if excerpt := failure_excerpt(notebook.failure, TRACEBACK_LINES):
         text += f"<details{' open' * is_open}><summary>Cell and traceback</summary>\n\n"
         text += f"{_block(excerpt)}</details>\n\n"
@@ -86,7 +104,7 @@ def _row(notebook: NotebookResult) -> str:
     cells = (
         f"{_MARKS[notebook.status]}&nbsp;{notebook.status}",
         _code(labelled_name(notebook)),
-        format_duration(notebook.duration) if notebook.attempts else "",
+        "cached" if notebook.cached else format_duration(notebook.duration) if notebook.attempts else "",
         _code(shortened(notebook.reason, 200)),
     )
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"

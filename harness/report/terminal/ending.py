@@ -1,18 +1,23 @@
 """What the terminal says when the run is over. The failures and the verdict come last, to stay in sight."""
 
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from harness.model.records import Status
-from harness.model.results import NotebookResult, Results
+from harness.model.results import Results
+from harness.report.debug_log import DEBUG_LOG
 from harness.report.excerpts import failure_excerpt, head_and_tail
+from harness.report.grouping import FailureGroup, failure_groups, novelty, python_warnings
 from harness.report.html.layout import INDEX_FILE
 from harness.report.terminal.console import Console
-from harness.report.wording import counts_line, times_line, verdict
+from harness.report.wording import counts_line, first_failure, times_line, verdict
 from harness.text import first_line, some_of
+from harness.units import counted
 
 TRACEBACK_LINES = 45
 NAMES_PER_REASON = 5
+NAMES_PER_GROUP = 20
 
 
 def print_ending(console: Console, results: Results, output: Path, *, brief: bool) -> None:
@@ -30,6 +35,8 @@ def print_ending(console: Console, results: Results, output: Path, *, brief: boo
     console.line(f"  {counts_line([results])} {times_line([results])}")
     if (output / INDEX_FILE).exists():
         console.line(("  report ", "dim"), _as_typed(output / INDEX_FILE))
+    if results.exit_status == 3 and (output / DEBUG_LOG).exists():
+        console.line(("  debug  ", "dim"), _as_typed(output / DEBUG_LOG))
 
 
 def status_word(status: Status) -> tuple[str, str]:
@@ -44,19 +51,25 @@ def name_and_reason(name: str, reason: str) -> str:
 def _notes(results: Results, *, brief: bool) -> list[tuple[str, str]]:
     """Skips, flaky notebooks and warnings."""
     notebooks = results.notebooks
-    shown = results.fail_on_causes if brief else ("skip", "cancelled", "flaky", "warning")
+    shown = results.fail_on_causes if brief else ("skip", "cancelled", "xfail", "flaky", "warning")
     notes = []
-    for kind, status in (("skip", Status.SKIPPED), ("cancelled", Status.CANCELLED)):
+    for kind, status in (
+        ("skip", Status.SKIPPED),
+        ("cancelled", Status.CANCELLED),
+        ("xfail", Status.XFAILED),
+    ):
         if kind in shown:
             grouped = _by_reason((n.name, n.reason) for n in notebooks if n.status is status)
             notes += [(status.value.upper(), text) for text in grouped]
     if "flaky" in shown:
-        flaky = ((n.name, first_line(n.attempts[0].reason)) for n in notebooks if n.status is Status.FLAKY)
+        flaky = ((n.name, first_line(first_failure(n).reason)) for n in notebooks if n.status is Status.FLAKY)
         notes += [("FLAKY", text) for text in _by_reason(flaky)]
     notes += [("WARNING", text) for text in results.warnings]  # such as a namespace left behind
     if "warning" in shown:
         warnings = ((n.name, warning) for n in notebooks for warning in n.warnings)
         notes += [("WARNING", text) for text in _by_reason(warnings)]
+    if not brief and (found := python_warnings(notebooks)):
+        notes.append(("NOTE", f"the report lists {counted(len(found), 'Python warning')}"))
     return notes
 
 
@@ -72,17 +85,30 @@ def _print_failures(console: Console, results: Results, output: Path) -> None:
         for text in _by_reason(unstarted):
             console.line(status_word(status), " ", text)
             console.line()
-    for notebook in results.notebooks:
-        if notebook.status.is_failure and notebook.attempts:
-            _print_failure(console, notebook, output)
+    for group in failure_groups(notebook for notebook in results.notebooks if notebook.attempts):
+        _print_failure(console, group, output)
 
 
-def _print_failure(console: Console, notebook: NotebookResult, output: Path) -> None:
+def _print_failure(console: Console, group: FailureGroup, output: Path) -> None:
+    notebook, *others = group.notebooks
     headline = name_and_reason(notebook.name, first_line(notebook.reason, 1000))
-    console.line(status_word(notebook.status), " ", (headline, "bold"))
+    marks = Counter(filter(None, map(novelty, group.notebooks)))
+    if others:
+        mark = ", ".join(f"{count} {word}" for word, count in marks.items())
+        title = f"{len(group.notebooks)} notebooks: {group.cause}"
+        console.line(
+            status_word(notebook.status), " ", (title, "bold"), (f" [{mark}]" if mark else "", "dim")
+        )
+        console.line("    ", some_of([one.name for one in group.notebooks], NAMES_PER_GROUP))
+        console.line(("  first  ", "dim"), headline)
+    else:
+        mark = "".join(f" [{word}]" for word in marks)
+        console.line(status_word(notebook.status), " ", (headline, "bold"), (mark, "dim"))
     rest_of_reason = notebook.reason.strip().partition("\n")[2]
     console.block(head_and_tail(rest_of_reason, TRACEBACK_LINES), "    ")
     console.block(failure_excerpt(notebook.failure, TRACEBACK_LINES), "    ")
+    if notebook.failure and notebook.failure.file_line:
+        console.line(("  at     ", "dim"), f"{notebook.path}:{notebook.failure.file_line}")
     if notebook.page and (output / notebook.page).exists():
         console.line(("  page   ", "dim"), _as_typed(output / notebook.page))
     console.line(("  rerun  ", "dim"), notebook.rerun)

@@ -5,6 +5,7 @@ from collections import Counter
 from harness.model import events
 from harness.model.records import Status
 from harness.model.results import NotebookResult, Results
+from harness.report.wording import doing
 from harness.text import some_of
 from harness.units import format_duration
 
@@ -71,9 +72,8 @@ class Progress:
 
 def _doing(notebook: NotebookResult, now: float) -> str:
     attempt = notebook.attempts[-1]
-    place = "cell {}/{}".format(*notebook.cell) if notebook.cell else "starting"
     again = f", attempt {attempt.number}" if attempt.number > 1 else ""
-    return f"{place}, {_whole_seconds(now - attempt.started)}{again}"
+    return f"{doing(notebook)}, {_whole_seconds(now - attempt.started)}{again}"
 
 
 def _at_most(rows: list[Row], most: int, noun: str) -> list[Row]:

@@ -1,11 +1,11 @@
 """The run as it goes: a line for each thing that happened, and progress in between."""
 
-import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from harness.model import events
+from harness.model import clock, events
 from harness.model.events import Event
-from harness.model.records import Attempt, Status
+from harness.model.records import Attempt, Phase, Status
 from harness.model.results import NotebookResult, Results
 from harness.report.reporter import Reporter
 from harness.report.terminal.console import Console, Part
@@ -14,7 +14,11 @@ from harness.report.terminal.progress import Progress
 from harness.text import first_line
 from harness.units import counted, format_duration
 
+if TYPE_CHECKING:
+    from harness.report.terminal.live import LiveConsole
+
 SIGN_OF_LIFE_SECONDS = 60
+PODS_SECONDS = 10  # between two lines on one notebook's pods
 
 
 class TerminalReporter(Reporter):
@@ -27,16 +31,18 @@ class TerminalReporter(Reporter):
         self._quiet = quiet
         self._progress = Progress()
         self._told_waits: set[str] = set()
-        self._sign_of_life = time.time()
-        self._live = None
-        if console.is_terminal and not quiet:
-            from harness.report.terminal.live import LiveConsole
-
-            self._console = self._live = LiveConsole(console.stream)
+        self._sign_of_life = clock.now()
+        self._live: LiveConsole | None = None
+        self._is_debugging = False
+        self._told_pods: dict[str, tuple[str, float]] = {}  # what was last said of them, and when
+        self._go_live()
 
     def handle(self, event: Event, results: Results) -> None:
         self._progress.follow(event)
-        if isinstance(event, events.RunFinished):
+        if isinstance(event, events.PhaseStarted) and (self._is_debugging or event.phase is Phase.DEBUGGER):
+            self._is_debugging = event.phase is Phase.DEBUGGER
+            self.close() if self._is_debugging else self._go_live()
+        elif isinstance(event, events.RunFinished):
             self.close()
             print_ending(self._plain_console, results, self._output, brief=self._quiet)
         elif isinstance(event, events.OutputWritten):
@@ -46,10 +52,14 @@ class TerminalReporter(Reporter):
             self._tell(event, results)
 
     def tick(self, results: Results) -> None:
-        now = time.time()
+        now = clock.now()
         if self._live:
             self._live.show(self._progress, results, now)
-        elif not self._quiet and not results.end and now - self._sign_of_life >= SIGN_OF_LIFE_SECONDS:
+        if self._live or self._quiet or self._is_debugging or results.end:
+            return
+        for name in list(self._told_pods):
+            self._tell_pods(results[name], now)
+        if now - self._sign_of_life >= SIGN_OF_LIFE_SECONDS:
             self._sign_of_life = now
             self._console.line(_word("RUNNING"), self._progress.headline(results, now))
             for row in self._progress.rows(results, now, most=20):
@@ -59,6 +69,20 @@ class TerminalReporter(Reporter):
         if self._live:
             self._live.close()
             self._live, self._console = None, self._plain_console
+
+    def _go_live(self) -> None:
+        if self._plain_console.is_terminal and not self._quiet:
+            from harness.report.terminal.live import LiveConsole
+
+            self._console = self._live = LiveConsole(self._plain_console.stream)
+
+    def _tell_pods(self, notebook: NotebookResult, now: float) -> None:
+        told, when = self._told_pods.setdefault(notebook.name, ("", 0))
+        if not notebook.running:
+            del self._told_pods[notebook.name]
+        elif notebook.pods and notebook.pods != told and now - when >= PODS_SECONDS:
+            self._told_pods[notebook.name] = notebook.pods, now
+            self._console.line(_word("PODS"), f"{notebook.name}: {notebook.pods}")
 
     def _tell(self, event: Event, results: Results) -> None:
         line = self._console.line
@@ -79,13 +103,21 @@ class TerminalReporter(Reporter):
             case events.NotebookWaiting() if not self._live and event.reason not in self._told_waits:
                 self._told_waits.add(event.reason)  # once, not for each of a thousand notebooks
                 line(_word("WAITING"), f"{event.name}: for {event.reason}")
+            case events.PodsChanged() if not self._live:
+                self._tell_pods(results[event.name], event.time)
+            case events.PodTroubled():
+                line(_word("PODS", "yellow"), f"{event.name}: {event.message}")
+            case events.PhaseStarted(phase=Phase.MUST_COMPLETE) if not self._live:
+                line(_word("WAITING"), f"{event.name}: for must_complete")
+            case events.AttemptFinished(attempt=Attempt(requeued=str(reason))):
+                line(_word("REQUEUED", "yellow"), f"{event.name}: {reason}")
             case events.AttemptStarted():
                 self._tell_start(results[event.name], event.attempt)
             case events.NotebookFinished():
                 self._tell_end(results[event.name], len(results.notebooks))
 
     def _tell_start(self, notebook: NotebookResult, attempt: Attempt) -> None:
-        if len(notebook.attempts) > 1:
+        if len(notebook.attempts) > 1 and not notebook.attempts[-2].requeued:
             before = first_line(notebook.attempts[-2].reason)
             self._console.line(
                 _word("RETRY", "yellow"), f"{notebook.name}, attempt {attempt.number}, after {before}"
@@ -98,6 +130,7 @@ class TerminalReporter(Reporter):
             return  # the ending counts them
         word, style = status_word(notebook.status)
         took = f"{format_duration(notebook.duration)}, " if notebook.attempts else ""
+        took = "cached, " if notebook.cached else took
         self._console.line(
             _word(word, style),
             name_and_reason(notebook.name, first_line(notebook.reason)),

@@ -6,11 +6,16 @@ from harness.execution.ray import transfer
 
 def test_a_project_arrives_whole_without_what_is_private(tmp_path, monkeypatch):
     monkeypatch.setattr(transfer, "BATCH_BYTES", 16)
-    sent = {"large.bin": "x" * 48, "empty.txt": "", "sub/run.sh": "echo"}
+    sent = {
+        "large.bin": "x" * 48,
+        "empty.txt": "",
+        "sub/run.sh": "echo",
+        "data/events.jsonl": '{"event": "click"}',
+    }
     kept_back = {
         ".env": "a",
         "venv/pyvenv.cfg": "",
-        "old/events.jsonl": "",
+        "old/events.jsonl": '{"event": "RunStarted"}',
         "key.txt": "0123456789 the-secret-value",
     }
     source, target = tmp_path / "source", tmp_path / "target"

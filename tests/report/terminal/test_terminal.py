@@ -80,7 +80,7 @@ FAILED failed, cell 2: ValueError: boom
   rerun  nbharness run failed
 
 Failed: 1 of 3 notebooks failed
-  1 failed, 1 passed, 1 skipped in 3s (1s saved)
+  1 failed, 1 passed, 1 skipped in 3s
   report out/index.html
 """)
 
