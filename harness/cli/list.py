@@ -20,7 +20,7 @@ def command(as_json: bool, **flags: Any) -> None:
     from harness.registry.planning import load_plan
     from harness.request import read_options
 
-    plan = load_plan(read_options(**flags))
+    plan = load_plan(read_options(**flags), to_run=False)
     for warning in plan.warnings:
         say(f"Warning: {warning}.", err=True)
     if as_json:

@@ -9,7 +9,7 @@ from harness.registry.mistakes import Mistakes, Written
 from harness.registry.paths import Tree, composed, covers, is_glob, without_extension
 from harness.text import some_of
 
-_ADDING_KEYS = ("tags", "locks", "secrets")
+_ADDING_KEYS = ("tags", "locks", "secrets", "cells")
 _ALTERNATIVES = {"python": "kernel", "kernel": "python"}
 
 

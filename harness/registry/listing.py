@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harness.model.plan import FromEnv, Notebook, Workload
+from harness.model.plan import AttemptVariable, FromEnv, Notebook, Workload
 from harness.text import some_of, table_lines
 from harness.units import counted, format_bytes, format_duration
 
@@ -20,8 +20,9 @@ _FIELDS = (
     "locks",
     "retries",
     "skip",
+    "xfail",
 )
-_WORKLOAD_FIELDS = ("pods", "cpus", "memory", "gpus", "resources", "must_complete")
+_WORKLOAD_FIELDS = ("pods", "cpus", "memory", "gpus", "resources")
 
 
 def as_object(notebook: Notebook) -> dict[str, Any]:
@@ -30,7 +31,15 @@ def as_object(notebook: Notebook) -> dict[str, Any]:
     return {
         **{key: getattr(notebook, key) for key in _FIELDS},
         "parameters": _strict_json(notebook.parameters),
-        "workload": {key: getattr(workload, key) for key in _WORKLOAD_FIELDS} if workload else None,
+        "workload": _workload_object(workload) if workload else None,
+    }
+
+
+def _workload_object(workload: Workload) -> dict[str, Any]:
+    return {
+        **{key: getattr(workload, key) for key in _WORKLOAD_FIELDS},
+        "must_complete": [item.resource for item in workload.must_complete],
+        "namespace": workload.namespace.name,
     }
 
 
@@ -48,7 +57,7 @@ def as_table(notebooks: Sequence[Notebook]) -> str:
 
 
 def _strict_json(value: Any) -> Any:
-    if isinstance(value, FromEnv):
+    if isinstance(value, FromEnv | AttemptVariable):
         return {"from_env": value.variable}
     if isinstance(value, Mapping):
         return {key: _strict_json(item) for key, item in value.items()}
@@ -77,7 +86,8 @@ def _pods(workload: Workload) -> str:
 def _notes(notebook: Notebook) -> str:
     notes = [
         f"skip: {' '.join(notebook.skip.split())}" if notebook.skip else "",
-        f"after {some_of(list(notebook.depends_on), 3)}" if notebook.depends_on else "",
+        f"xfail: {' '.join(notebook.xfail.split())}" if notebook.xfail else "",
+        f"after {some_of(notebook.depends_on, 3)}" if notebook.depends_on else "",
         f"locks {', '.join(notebook.locks)}" if notebook.locks else "",
     ]
     return "; ".join(filter(None, notes))

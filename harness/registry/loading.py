@@ -24,6 +24,7 @@ class Registry:
     defaults: Settings = field(default_factory=dict)
     cluster: Settings = field(default_factory=dict)
     entries: list[Settings] = field(default_factory=list)
+    services: dict[str, Settings] = field(default_factory=dict)
 
 
 def registry_in(folder: Path) -> Path | None:
@@ -76,8 +77,9 @@ def parse_registry(data: bytes, mistakes: Mistakes) -> Registry | None:
         return None
     root.values = {key: node for key, node in root.values.items() if not re.match(ANCHOR_KEY, key)}
     read = REGISTRY.read(root, Location(mistakes))
-    assert isinstance(read, dict)
-    registry = Registry(read.get("defaults", {}), read.get("cluster", {}), read.get("notebooks", []))
+    registry = Registry(
+        read.get("defaults", {}), read.get("cluster", {}), read.get("notebooks", []), read.get("services", {})
+    )
     _check_alternatives(registry, mistakes)
     return registry
 

@@ -19,10 +19,12 @@ class Written:
 class Mistakes:
     def __init__(self, file: str = "") -> None:
         self.file = file
+        self.times_added = 0
         self._found: dict[tuple[int | None, str], None] = {}  # ordered, and each only once
 
     def add(self, line: int | None, message: str) -> None:
         """A mistake in a flag has no line."""
+        self.times_added += 1
         message = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], message)
         self._found[line, message if message.endswith((".", "?")) else f"{message}."] = None
 

@@ -48,11 +48,15 @@ class _Scope:
     imports: set[str] = field(default_factory=set)
 
 
-def analyse(notebook: dict[str, Any]) -> NotebookCode:
-    code = NotebookCode()
+def is_in_python(notebook: dict[str, Any]) -> bool:
     metadata = notebook["metadata"]
     language = metadata.get("kernelspec", {}).get("language") or metadata.get("language_info", {}).get("name")
-    is_python = "python" in str(language or "python").lower()
+    return "python" in str(language or "python").lower()
+
+
+def analyse(notebook: dict[str, Any]) -> NotebookCode:
+    code = NotebookCode()
+    is_python = is_in_python(notebook)
     for number, cell in enumerate(notebook["cells"], 1):
         tags = cell["metadata"].get("tags", [])
         if cell["cell_type"] != "code" or "injected-parameters" in tags:

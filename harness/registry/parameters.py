@@ -10,6 +10,7 @@ from harness.registry.entries import Target
 from harness.registry.mistakes import Mistakes
 from harness.registry.notebook_code import NotebookCode
 from harness.registry.runs import Variant
+from harness.registry.schema.yaml_reader import from_env
 from harness.registry.sources import Sources
 from harness.text import some_of
 
@@ -27,7 +28,7 @@ def with_secrets(value: Any) -> Any:
     if type(value) is not dict:
         return value
     if value.keys() == {"from_env"}:
-        return FromEnv(str(value["from_env"]))
+        return from_env(str(value["from_env"]))
     return {key: with_secrets(item) for key, item in value.items()}
 
 

@@ -9,6 +9,7 @@ from harness.model.options import Options
 from harness.model.plan import Notebook, Plan
 from harness.registry.catalogue import Catalogue, load_catalogue
 from harness.registry.cluster_spec import resolve_cluster
+from harness.registry.code_facts import with_code_facts
 from harness.registry.dependencies import never_started, with_dependencies
 from harness.registry.parameters import check_overrides, check_own_parameters, with_secrets
 from harness.registry.resolve import Resolver, interpreter
@@ -20,13 +21,16 @@ from harness.registry.selection.shards import read_durations, take_shard
 from harness.text import some_of
 
 
-def load_plan(options: Options) -> Plan:
-    """Raise one UsageError with every mistake, also those in entries that are not selected."""
+def load_plan(options: Options, to_run: bool = True) -> Plan:
+    """Raise one UsageError with every mistake, also those in entries that are not selected.
+
+    Only a plan that is `to_run` opens every selected notebook, for the fields that come from its code.
+    """
     options = replace(options, parameter={name: with_secrets(v) for name, v in options.parameter.items()})
     catalogue = load_catalogue(options)
     plan = make_plan(catalogue, options)
     catalogue.mistakes.raise_any()
-    return plan
+    return with_code_facts(plan, catalogue.sources) if to_run else plan
 
 
 def make_plan(catalogue: Catalogue, options: Options) -> Plan:
@@ -61,7 +65,7 @@ def make_plan(catalogue: Catalogue, options: Options) -> Plan:
 
 def _resolve_all(catalogue: Catalogue, selected: set[Variant], options: Options) -> dict[Variant, Notebook]:
     """The others are settled too, for their mistakes, but the flags are not meant for them."""
-    resolver = Resolver(catalogue.tree, catalogue.sources, catalogue.mistakes)
+    resolver = Resolver(catalogue.tree, catalogue.sources, catalogue.mistakes, catalogue.registry.services)
     no_flags = Options()
     return {
         run: resolver.resolve(run, options if run in selected else no_flags, catalogue.tags_of(run))

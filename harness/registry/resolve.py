@@ -3,13 +3,15 @@
 import os
 import posixpath
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from harness.errors import did_you_mean
 from harness.model.options import Options
-from harness.model.plan import DEFAULT_TIMEOUT, MustComplete, Notebook, Workload
+from harness.model.plan import DEFAULT_TIMEOUT, NamespaceSpec, Notebook, Service, Workload
 from harness.registry.entries import Target
+from harness.registry.loading import Settings
 from harness.registry.mistakes import Mistakes, Written
 from harness.registry.parameters import given_values, secret_variables, why_not_taken
 from harness.registry.paths import Tree
@@ -43,6 +45,8 @@ class Resolver:
     tree: Tree
     sources: Sources
     mistakes: Mistakes
+    services: dict[str, Settings]
+    _shared_names: dict[int, tuple[str, ...]] = field(default_factory=dict)
 
     def resolve(self, run: Variant, options: Options, tags: tuple[str, ...]) -> Notebook:
         path, settings = run.target.path, run.target.settings
@@ -51,35 +55,57 @@ class Resolver:
         gpus = self._amount(settings.get("gpus"), "gpus", path, offered) or 0
         workload = self._workload(settings.get("workload", False), path, offered)
         requirements, requirements_file = self._requirements(settings.get("requirements", ()))
-        return Notebook(
-            name=run.name,
-            path=path,
-            cwd=self._cwd(settings.get("cwd"), path),
-            tags=tags,
-            parameters=parameters,
-            timeout=options.timeout or settings.get("timeout", DEFAULT_TIMEOUT),
-            cell_timeout=settings.get("cell_timeout"),
-            cpus=self._amount(settings.get("cpus"), "cpus", path, offered),
-            memory=self._amount(settings.get("memory"), "memory", path, offered),
-            gpus=gpus,
-            workload=workload,
-            depends_on=tuple(needed.name for needed in run.depends_on),
-            locks=tuple(dict.fromkeys(settings.get("locks", ()))),
-            retries=settings.get("retries", 0) if options.retries is None else options.retries,
-            env=dict(settings.get("env", {})),
-            secrets=tuple(dict.fromkeys((*settings.get("secrets", ()), *secret_variables(parameters)))),
-            python=self._python(run.target, options),
-            kernel=settings["kernel"].text if "kernel" in settings else None,
-            requirements=requirements,
-            requirements_file=requirements_file,
-            preload=settings.get("preload", ()),
-            inputs=_globs(settings.get("inputs", ())),
-            artifacts=_globs(settings.get("artifacts", ())),
-            teardown=settings.get("teardown", ()),
-            allow_errors=settings.get("allow_errors", False),
-            skip=settings.get("skip") or None,
-            warnings=self._warnings(path, parameters, gpus, workload),
-        )
+        comparison = settings.get("compare_outputs", False)
+        resolved = {
+            "cwd": self._cwd(settings.get("cwd"), path),
+            "tags": tags,
+            "parameters": parameters,
+            "timeout": options.timeout or settings.get("timeout", DEFAULT_TIMEOUT),
+            "cpus": self._amount(settings.get("cpus"), "cpus", path, offered),
+            "memory": self._amount(settings.get("memory"), "memory", path, offered),
+            "gpus": gpus,
+            "workload": workload,
+            "depends_on": self._names(run.depends_on),
+            "locks": tuple(dict.fromkeys(settings.get("locks", ()))),
+            "retries": settings.get("retries", 0) if options.retries is None else options.retries,
+            "secrets": tuple(dict.fromkeys((*settings.get("secrets", ()), *secret_variables(parameters)))),
+            "python": self._python(run.target, options),
+            "kernel": settings["kernel"].text if "kernel" in settings else None,
+            "requirements": requirements,
+            "requirements_file": requirements_file,
+            "inputs": tuple(map(self._input, settings.get("inputs", ()))),
+            "services": self._services(settings.get("services", ())),
+            "cells": tuple(dict.fromkeys(written.rule for written in settings.get("cells", ()))),
+            "compare_outputs": None if comparison is False else comparison.get("ignore", ()),
+            "xfail": settings.get("xfail") or None,
+            "skip": settings.get("skip") or None,
+            "warnings": self._warnings(path, parameters, gpus, workload),
+        }
+        as_stated = {key: value for key, value in settings.items() if key != "matrix"}
+        return Notebook(run.name, path, **as_stated | resolved)
+
+    def _names(self, runs: tuple[Variant, ...]) -> tuple[str, ...]:
+        """The runs of a matrix share one tuple, so that the plan grows with the runs and not the pairs."""
+        if id(runs) not in self._shared_names:
+            self._shared_names[id(runs)] = tuple(run.name for run in runs)
+        return self._shared_names[id(runs)]
+
+    def _input(self, pattern: str) -> str:
+        """An absolute path into the project still means that file."""
+        inside = f"{self.tree.root}/"
+        if pattern.startswith(inside) and not self.tree.exists(pattern.split("/")[1]):
+            return pattern[len(inside) - 1 :]
+        return pattern
+
+    def _services(self, names: tuple[Written, ...]) -> tuple[Service, ...]:
+        for name in names:
+            if name.text not in self.services:
+                advice = did_you_mean(name.text, self.services) or (
+                    f" Define it at the top level: services: {{{name.text}: {{run: COMMAND, port: PORT}}}}"
+                )
+                self.mistakes.add(name.line, f'services: there is no service "{name.text}".{advice}')
+        stated = {name.text: self.services.get(name.text, {}) for name in names}
+        return tuple(Service(name, **keys) for name, keys in stated.items() if "run" in keys)
 
     def _cwd(self, written: Written | None, path: str) -> str:
         if written is None:
@@ -125,12 +151,13 @@ class Resolver:
             existing_path(written, "workload.manifests", self.tree, self.mistakes)
             for written in stated.get("manifests", ())
         ]
-        return Workload(
+        resolved = {
             **amounts,
-            resources={name: amount for name, amount in resources.items() if amount is not None},
-            manifests=tuple(Path(os.path.normpath(self.tree.root / manifest)) for manifest in manifests),
-            must_complete=tuple(map(MustComplete, stated.get("must_complete", ()))),
-        )
+            "resources": {name: amount for name, amount in resources.items() if amount is not None},
+            "manifests": tuple(Path(os.path.normpath(self.tree.root / manifest)) for manifest in manifests),
+            "namespace": NamespaceSpec(**stated.get("namespace", {})),
+        }
+        return Workload(**stated | resolved)
 
     def _amount(self, stated: Any, key: str, path: str, offered: dict[str, Any]) -> Any:
         if not isinstance(stated, Template):
@@ -171,7 +198,3 @@ class Resolver:
                 if name in code.overwritten
             ]
         return tuple(warnings)
-
-
-def _globs(patterns: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(pattern.replace("\\", "/") for pattern in patterns)

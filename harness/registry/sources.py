@@ -1,6 +1,7 @@
 """The notebooks' code, read when a parameter or a template first needs it."""
 
 from pathlib import Path
+from typing import Any
 
 from harness.notebook_file import UnreadableNotebook, read_notebook
 from harness.registry.notebook_code import NotebookCode, analyse
@@ -10,13 +11,28 @@ class Sources:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._analysed: dict[str, NotebookCode | None] = {}
+        self._outlines: dict[str, dict[str, Any] | None] = {}
+
+    def notebook(self, path: str) -> dict[str, Any] | None:
+        """Return it without its outputs; or None if it is unreadable: the run fails it, `check` says why."""
+        if path not in self._outlines:
+            try:
+                notebook = read_notebook(self._root / path)
+                for cell in notebook["cells"]:
+                    cell.pop("outputs", None)
+                    cell.pop("attachments", None)
+                notebook["metadata"].pop("widgets", None)
+                self._outlines[path] = notebook
+            except UnreadableNotebook:
+                self._outlines[path] = None
+        return self._outlines[path]
 
     def code(self, path: str) -> NotebookCode | None:
-        """Return None for an unreadable notebook: the run fails it, and `check` reports it."""
         if path not in self._analysed:
             try:
-                self._analysed[path] = analyse(read_notebook(self._root / path))
-            except (UnreadableNotebook, RecursionError):
+                notebook = self.notebook(path)
+                self._analysed[path] = analyse(notebook) if notebook else None
+            except RecursionError:
                 self._analysed[path] = None
         return self._analysed[path]
 

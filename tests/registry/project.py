@@ -35,6 +35,12 @@ class Project:
             self.registry(registry)
         return load_plan(read_options(**flags))
 
+    def listed(self, registry=None, /, **flags):
+        """The plan without what comes from the notebooks' code."""
+        if registry is not None:
+            self.registry(registry)
+        return load_plan(read_options(**flags), to_run=False)
+
     def planned(self, registry=None, /, **flags):
         return {notebook.name: notebook for notebook in self.plan(registry, **flags).notebooks}
 

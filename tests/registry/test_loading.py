@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import limits
-from harness.model.plan import ClusterSpec, FromEnv, KindSpec, Notebook, Workload
+from harness.model.plan import ClusterSpec, FromEnv, KindSpec, MustComplete, Notebook, Workload
 from harness.registry.loading import parse_registry
 from harness.registry.mistakes import Mistakes
 from harness.registry.schema import keys
@@ -23,7 +23,7 @@ def test_every_key_of_format_1_reaches_the_plan(project):
     for path in ("kind.yaml", "manifests/kustomization.yaml", "data/a.csv", "requirements.txt"):
         project.file(path)
     shutil.copy(SAMPLE, project.root)
-    plan, root = project.plan(), project.root
+    plan, root = project.listed(), project.root
     assert plan.cluster == ClusterSpec(
         KindSpec(
             "examples",
@@ -50,7 +50,9 @@ def test_every_key_of_format_1_reaches_the_plan(project):
             cpus=0.5,
             memory=2 * 2**30,
             gpus=0.5,
-            workload=Workload(2, 4, 1e9, 1, {"rdma/hca": 1}, (root / "manifests",), ("trainjobs",)),
+            workload=Workload(
+                2, 4, 1e9, 1, {"rdma/hca": 1}, (root / "manifests",), (MustComplete("trainjobs"),)
+            ),
             depends_on=("prepare",),
             locks=("port",),
             retries=2,
@@ -73,7 +75,7 @@ def test_the_least_that_works_is_found_from_a_folder_below(project, monkeypatch)
     project.notebook("deep/a")
     project.registry("notebooks: [deep/a.ipynb]")
     monkeypatch.chdir("deep")
-    plan = project.plan()
+    plan = project.listed()
     assert plan.root == project.root
     assert plan.notebooks == (Notebook("deep/a", "deep/a.ipynb", cwd="deep"),)
 

@@ -171,5 +171,5 @@ def test_a_notebook_is_opened_only_if_a_parameter_needs_it(project, monkeypatch)
     )
     project.notebook("a", "print(n)")
     project.notebook("b")
-    project.plan("notebooks: ['*.ipynb', {path: a.ipynb, matrix: {n: [1, 2]}}]")
+    project.listed("notebooks: ['*.ipynb', {path: a.ipynb, matrix: {n: [1, 2]}}]")
     assert opened == ["a.ipynb"]

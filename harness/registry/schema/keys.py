@@ -1,11 +1,15 @@
-"""Every key of notebooks.yaml: what it takes and what it means."""
+"""Every key of notebooks.yaml: what it takes and what it means.
+
+A key's value goes to the field of that name in model/plan.py. Only one that needs more, such as
+a path to check or a flag that wins over it, has a line in resolve.py too.
+"""
 
 from typing import Any
 
 from harness.errors import did_you_mean
 from harness.registry.mistakes import Mistakes
-from harness.registry.schema import values
-from harness.registry.schema.readers import JsonSchema, Key, Location, MapOf, Record, read_or_report
+from harness.registry.schema import notebook_values, values, workload_values
+from harness.registry.schema.readers import JsonSchema, Key, ListOf, Location, MapOf, Record, read_or_report
 from harness.registry.schema.values import Amount, MatrixAxis, Parameter
 from harness.registry.schema.yaml_reader import Items, Pairs, Scalar, YamlNode, is_null
 from harness.units import parse_quantity
@@ -23,7 +27,15 @@ WORKLOAD = Record(
             "Other extended resources per pod.",
         ),
         "manifests": Key(values.LOCATED_TEXTS, "Files or kustomize folders, applied in its namespace first."),
-        "must_complete": Key(values.WORDS, "Resources whose objects must all reach Complete or Succeeded."),
+        "must_complete": Key(
+            ListOf(workload_values.MUST_COMPLETE, values.words), "Resources whose objects must all succeed."
+        ),
+        "namespace": Key(
+            workload_values.NAMESPACE, "A name, or {name, labels, clean}. Default: a fresh one."
+        ),
+        "stuck_timeout": Key(workload_values.STUCK_TIMEOUT, "How long a pod may be unable to run; or none."),
+        "tolerations": Key(workload_values.TAINT_KEYS, "Keys of the taints that its pods tolerate."),
+        "node_selector": Key(workload_values.LABELS, "Labels of the nodes that its pods need."),
     },
     switch=True,
 )
@@ -48,10 +60,17 @@ _SETTINGS = {
     "cwd": Key(values.LOCATED_TEXT, "The working folder. Default: the notebook's."),
     "requirements": Key(values.LOCATED_TEXTS, "Packages, or a requirements file, for a private layer."),
     "preload": Key(values.MODULES, "Modules imported once for all warm kernels."),
-    "inputs": Key(values.TEXTS, "Globs, relative to cwd, of files that count for --changed-since."),
-    "artifacts": Key(values.TEXTS, "Globs, relative to cwd, of files to keep in the report."),
+    "inputs": Key(values.GLOBS, "Globs of the files it uses; relative to cwd, or after a / to the registry."),
+    "artifacts": Key(values.GLOBS, "Globs, relative to cwd, of files to keep in the report."),
+    "cache": Key(values.FLAG, "false keeps it out of --cache."),
+    "services": Key(values.LOCATED_NAMES, "Names of the services that it needs."),
+    "setup": Key(values.TEXTS, "Commands run before each attempt. One that fails fails the attempt."),
     "teardown": Key(values.TEXTS, "Commands run after each attempt, however it ended."),
     "allow_errors": Key(values.FLAG, "Go on past cell errors, and pass."),
+    "cells": Key(ListOf(notebook_values.CELL_RULE), "Rules that skip cells, expect errors or swap text."),
+    "filterwarnings": Key(notebook_values.WARNING_FILTERS, "Filters as python -W takes them."),
+    "compare_outputs": Key(notebook_values.COMPARISON, "Outputs must equal those saved in the notebook."),
+    "xfail": Key(values.XFAIL_REASON, "Why it is known to fail. It still runs."),
     "skip": Key(values.SKIP_REASON, "A reason not to run it."),
 }
 
@@ -102,6 +121,15 @@ CLUSTER = Record(
     elsewhere=lambda key: " It goes under cluster.kind." if key in KIND.keys else "",
 )
 
+SERVICE = Record(
+    {
+        "run": Key(values.TEXT, "The command, which keeps running."),
+        "port": Key(values.PORT, "It is ready when this port accepts on loopback."),
+    },
+    short_for="run",
+    required=("run",),
+)
+
 
 class _Entries:
     """Each is a path or a mapping. Messages call an entry by its name or its path."""
@@ -144,6 +172,7 @@ REGISTRY: Record = Record(
         "version": Key(values.FORMAT_VERSION, "The format of this file."),
         "defaults": Key(DEFAULTS, "Settings for every entry."),
         "cluster": Key(CLUSTER, "The one cluster that the run shares."),
+        "services": Key(MapOf(SERVICE), "Background commands that notebooks need, by name."),
     },
     elsewhere=_misplaced_at_top,
 )

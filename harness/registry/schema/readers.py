@@ -137,13 +137,28 @@ class Record:
     keys: Mapping[str, Key]
     switch: bool = False  # `true` stands for the empty mapping, and `false` is read as False
     elsewhere: Callable[[str], str] = lambda key: ""  # advice on a key that belongs in another place
+    short_for: str | None = None  # the key that a lone value stands for
+    required: tuple[str, ...] = ()
+    build: Callable[[dict[str, Any], int], Any] | None = None  # makes the value from sound keys and the line
 
-    def read(self, node: YamlNode, place: Location) -> dict[str, Any] | bool:
+    def read(self, node: YamlNode, place: Location) -> Any:
+        if self.short_for and isinstance(node, Scalar):
+            node = Pairs(node.line, {self.short_for: node}, {self.short_for: node.line})
         if self.switch and isinstance(node, Scalar) and (on := as_switch(node.text)) is not None:
             return {} if on else False
         if not isinstance(node, Pairs):
             either = "true, false or " if self.switch else ""
             raise ValueError(f'this takes {either}a mapping, with keys such as "{next(iter(self.keys))}"')
+        mistakes_before = place.mistakes.times_added
+        values = self._read_keys(node, place)
+        if place.mistakes.times_added > mistakes_before:
+            return None if self.build else values
+        for key in self.required:
+            if key not in values:
+                raise ValueError(f'"{key}" is missing. Add it')
+        return self.build(values, node.line) if self.build else values
+
+    def _read_keys(self, node: Pairs, place: Location) -> dict[str, Any]:
         values = {}
         for key, item in node.values.items():
             if key not in self.keys:
@@ -163,5 +178,6 @@ class Record:
             name: {"description": key.meaning, "anyOf": [key.shape.json_schema(), {"type": "null"}]}
             for name, key in self.keys.items()
         }
-        kind = ["object", "boolean"] if self.switch else "object"
-        return {"type": kind, "properties": properties, "additionalProperties": False}
+        kinds = ["object", *["boolean"] * self.switch, *["string", "number"] * bool(self.short_for)]
+        required = {"required": list(self.required)} if self.required else {}
+        return {"type": kinds, "properties": properties, "additionalProperties": False, **required}

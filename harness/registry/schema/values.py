@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.model.plan import FromEnv
+from harness.model.plan import AttemptVariable, FromEnv
 from harness.registry.schema.readers import JsonSchema, ListOf, Location, Value, as_switch
 from harness.registry.schema.yaml_reader import VARIABLE_NAME, Items, Scalar, YamlNode, is_null, to_value
 from harness.registry.selection.tag_expression import check_tag
@@ -39,7 +39,7 @@ class Template:
 
 def value_label(value: Any) -> str:
     """Return a parameter's value on one line, and for a secret its variable."""
-    if isinstance(value, FromEnv):
+    if isinstance(value, FromEnv | AttemptVariable):
         return f"${value.variable}"
     if isinstance(value, str) and value.isprintable():
         return value
@@ -47,7 +47,9 @@ def value_label(value: Any) -> str:
         value,
         ensure_ascii=isinstance(value, str),
         separators=(",", ":"),
-        default=lambda other: value_label(other) if isinstance(other, FromEnv) else str(other),
+        default=lambda other: (
+            value_label(other) if isinstance(other, FromEnv | AttemptVariable) else str(other)
+        ),
     )
 
 
@@ -130,7 +132,7 @@ def check_extended_resource(name: str) -> None:
         raise ValueError(f'"{name}" has a key of its own. Write workload.{own_key or "gpus"}')
 
 
-def _matching(pattern: str | re.Pattern[str], what: str) -> Callable[[str], str]:
+def matching(pattern: str | re.Pattern[str], what: str) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if not re.fullmatch(pattern, text.strip()):
             raise ValueError(f'"{text}" is not {what}')
@@ -151,13 +153,23 @@ def _flag(text: str) -> bool:
     return on
 
 
-def _skip_reason(text: str) -> str:
-    """The empty reason undoes an earlier one."""
-    on = as_switch(text)
-    return text.strip() if on is None else "the registry says to skip it" if on else ""
+def _reason(for_true: str) -> Value:
+    """`false` is the empty reason, which undoes an earlier one."""
+
+    def parse(text: str) -> str:
+        on = as_switch(text)
+        return text.strip() if on is None else for_true if on else ""
+
+    return Value(parse, _AS_TYPED)
 
 
-def _words(text: str) -> list[str]:
+def _port(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,5}", text.strip()) or not 0 < int(text) < 2**16:
+        raise ValueError(f'"{text}" is not a port. Write the number, from 1 to 65535, that it opens here')
+    return int(text)
+
+
+def words(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
@@ -165,33 +177,37 @@ def _comma_separated(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
 
 
-check_variable_name = _matching(VARIABLE_NAME, "the name of a variable, such as HF_TOKEN")
+check_variable_name = matching(VARIABLE_NAME, "the name of a variable, such as HF_TOKEN")
 
 TEXT = Value(_text, _AS_TYPED)
 LOCATED_TEXT = Value(_text, _AS_TYPED, located=True)
 ANY_TEXT = Value(str, {"type": ["string", "number", "boolean", "null"]})
 NAME = Value(
-    _matching(r"[^\x00-\x1f\x7f]{1,200}", "a name: one line of up to 200 characters"), _AS_TYPED, True
+    matching(r"[^\x00-\x1f\x7f]{1,200}", "a name: one line of up to 200 characters"), _AS_TYPED, True
 )
 FLAG = Value(_flag, {"type": "boolean"})
-SKIP_REASON = Value(_skip_reason, _AS_TYPED)
+SKIP_REASON = _reason("the registry says to skip it")
+XFAIL_REASON = _reason("the registry says that it is known to fail")
+PORT = Value(_port, {"type": "integer", "minimum": 1, "maximum": 2**16 - 1})
 DURATION = Value(parse_duration, {**_NUMBER_OR_TEXT, "exclusiveMinimum": 0})
 COUNT = Value(whole_number(0), {"type": "integer", "minimum": 0})
 QUANTITY = Value(parse_quantity, {**_NUMBER_OR_TEXT, "minimum": 0})
 MEMORY = Value(parse_memory, QUANTITY.schema)
 FORMAT_VERSION = Value(
-    _matching(r"1(\.0)?", "a format that this nbharness reads. Write 1, or upgrade nbharness"), {"const": 1}
+    matching(r"1(\.0)?", "a format that this nbharness reads. Write 1, or upgrade nbharness"), {"const": 1}
 )
-KIND_NAME = Value(_matching(r"[a-z0-9.-]+", "a name that Kind takes. Use a-z, 0-9, . and -"), _AS_TYPED)
+KIND_NAME = Value(matching(r"[a-z0-9.-]+", "a name that Kind takes. Use a-z, 0-9, . and -"), _AS_TYPED)
 KUBERNETES_VERSION = Value(
-    _matching(r"v?[0-9]+\.[0-9]+\S*", "a Kubernetes version, such as 1.34.0"), _NUMBER_OR_TEXT
+    matching(r"v?[0-9]+\.[0-9]+\S*", "a Kubernetes version, such as 1.34.0"), _NUMBER_OR_TEXT
 )
 TEXTS = ListOf(TEXT)
 LOCATED_TEXTS = ListOf(LOCATED_TEXT)
 NAMES = ListOf(TEXT, _comma_separated)
-WORDS = ListOf(TEXT, _words)
-TAGS = ListOf(Value(check_tag, _AS_TYPED), _words)
-VARIABLES = ListOf(Value(check_variable_name, {"type": "string"}), _words)
+LOCATED_NAMES = ListOf(LOCATED_TEXT, _comma_separated)
+GLOBS = ListOf(Value(lambda text: _text(text).replace("\\", "/"), _AS_TYPED))
+WORDS = ListOf(TEXT, words)
+TAGS = ListOf(Value(check_tag, _AS_TYPED), words)
+VARIABLES = ListOf(Value(check_variable_name, {"type": "string"}), words)
 MODULES = ListOf(
-    Value(_matching(r"\w+(\.\w+)*", "a module's name, such as matplotlib.pyplot"), {"type": "string"}), _words
+    Value(matching(r"\w+(\.\w+)*", "a module's name, such as matplotlib.pyplot"), {"type": "string"}), words
 )

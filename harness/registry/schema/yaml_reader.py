@@ -10,7 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
 from harness import limits
-from harness.model.plan import FromEnv
+from harness.model.plan import ATTEMPT_VARIABLES, AttemptVariable, FromEnv
 from harness.notebook_file import merge_marker_line
 from harness.registry.mistakes import Mistakes
 
@@ -95,9 +95,13 @@ def to_value(node: YamlNode) -> Any:
         name = node.values["from_env"]
         if len(node.values) > 1 or not isinstance(name, Scalar) or not VARIABLE_NAME.fullmatch(name.text):
             raise BadValue("from_env takes a variable's name and nothing else: {from_env: TOKEN}", node.line)
-        return FromEnv(name.text)
+        return from_env(name.text)
     assert isinstance(node, Scalar)
     return _resolved(node.text) if node.plain else node.text
+
+
+def from_env(variable: str) -> FromEnv | AttemptVariable:
+    return AttemptVariable(variable) if variable in ATTEMPT_VARIABLES else FromEnv(variable)
 
 
 def parse_value(text: str) -> Any:

@@ -1,0 +1,77 @@
+"""The values of a workload's keys that are written in Kubernetes' own terms."""
+
+import math
+import re
+
+from harness.model.plan import MustComplete, StatusTest
+from harness.registry.schema import values
+from harness.registry.schema.readers import Key, ListOf, MapOf, Record, Value
+from harness.units import parse_duration
+
+NAMESPACE_NAME = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
+_LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
+_CONDITION = re.compile(r"condition=([^=\s]+)(?:=([^=\s]+))?", re.IGNORECASE)
+_JSONPATH = re.compile(r"""jsonpath=(?:(['"]?)\{([^{}]+)\}\1|([^{}='"]+))(?:=(.+))?""", re.IGNORECASE)
+
+
+def _status_test(text: str) -> StatusTest:
+    if condition := _CONDITION.fullmatch(text.strip()):
+        return StatusTest("condition", condition[1], condition[2])
+    jsonpath = _JSONPATH.fullmatch(text.strip())
+    if not jsonpath:
+        raise ValueError(
+            f'"{text}" is not written as for `kubectl wait --for`. '
+            'Write condition=Ready, condition=Succeeded=False or "jsonpath={.status.phase}=Done"'
+        )
+    path = "." + (jsonpath[2] or jsonpath[3]).strip().removeprefix("$").removeprefix(".")
+    return StatusTest("jsonpath", path, jsonpath[4] and jsonpath[4].strip("'\""))
+
+
+def _stuck_timeout(text: str) -> float:
+    try:
+        return math.inf if text.strip().lower() == "none" else parse_duration(text)
+    except ValueError as error:
+        raise ValueError(f"{error}; or none, to wait for as long as the timeout") from None
+
+
+_label_key = values.matching(
+    rf"([a-z0-9][a-z0-9.-]{{0,252}}/)?{_LABEL}",
+    "the key of a label or taint. Write it alone, as in example.com/pool",
+)
+_STATUS_TESTS = ListOf(Value(_status_test, {"type": "string"}))
+_RESOURCE = Value(values.matching(r"\S+", "one resource. Write it as kubectl takes it"), values.TEXT.schema)
+
+STUCK_TIMEOUT = Value(_stuck_timeout, values.DURATION.schema)
+TAINT_KEYS = ListOf(Value(_label_key, values.TEXT.schema), values.words)
+LABELS = MapOf(
+    Value(
+        values.matching(f"({_LABEL})?", "a label's value. Use up to 63 letters, digits, -, _ and ."),
+        values.ANY_TEXT.schema,
+    ),
+    _label_key,
+)
+NAMESPACE = Record(
+    {
+        "name": Key(
+            Value(
+                values.matching(NAMESPACE_NAME, "a namespace's name. Use up to 63 of a-z, 0-9 and -"),
+                values.TEXT.schema,
+            ),
+            "Created if it is missing. With no name, each attempt gets a fresh one.",
+        ),
+        "labels": Key(LABELS, "Labels that the namespace gets."),
+        "clean": Key(values.FLAG, "Delete what appeared in it during the attempt."),
+    },
+    short_for="name",
+)
+MUST_COMPLETE = Record(
+    {
+        "resource": Key(_RESOURCE, "As kubectl names it."),
+        "at_least": Key(values.COUNT, "Fewer objects than this fail the notebook."),
+        "success": Key(_STATUS_TESTS, "When an object has succeeded, as for kubectl wait --for."),
+        "failure": Key(_STATUS_TESTS, "When an object has failed, as for kubectl wait --for."),
+    },
+    short_for="resource",
+    required=("resource",),
+    build=lambda stated, line: MustComplete(**stated),
+)
