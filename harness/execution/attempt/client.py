@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from jupyter_client.asynchronous.client import AsyncKernelClient
@@ -10,6 +11,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionComplete
 from nbformat import NotebookNode
 
+from harness.execution.attempt.cell import Cell
 from harness.execution.attempt.outputs import CellOutputs, NotebookAllowance
 from harness.execution.kernel.standalone.kernel_setup import COMMAND_FAILED
 from harness.masking.masker import Masker
@@ -25,7 +27,12 @@ class Client(NotebookClient):
 
     def __init__(self, document: NotebookNode, masker: Masker, echo: Callable[[str], None]) -> None:
         # Output waits for us (kernel_setup.py), so however late a cell's last message is, it comes.
-        super().__init__(document, record_timing=False, iopub_timeout=10**6, allow_errors=True)
+        ran = NotebookNode(cells=[], metadata=document.metadata)
+        super().__init__(
+            ran, record_timing=False, iopub_timeout=10**6, allow_errors=True, skip_cells_with_tag=""
+        )
+        self._cells: list[Cell] = []
+        self.listeners: dict[str, list[Callable[[Message], None]]] = defaultdict(list)
         self._masker, self._echo = masker, echo
         self._allowance = NotebookAllowance()
         self._cell_of_request: dict[str, int] = {}
@@ -48,17 +55,31 @@ class Client(NotebookClient):
         if self._reader:
             self._reader.cancel()
 
-    async def run_cell(self, index: int) -> Message:
-        """Return the content of the kernel's reply."""
-        cell = self.nb.cells[index]
-        self._reply, self.failed_commands = {}, []
+    async def run_cell(self, cell: Cell) -> None:
+        index = self.code_cells_executed  # nbclient counts the cells that have run
+        self.nb.cells.append(cell.node)
+        self._cells.append(cell)
+        cell.reply = self._reply = {}
+        self.failed_commands = []
         self.cell_began = asyncio.get_running_loop().create_future()
-        self.cell_outputs[index] = CellOutputs(cell, self._allowance, self._masker, self._echo)
+        self.cell_outputs[index] = CellOutputs(cell.node, self._allowance, self._masker, self._echo)
         try:
-            await self.async_execute_cell(cell, index, execution_count=self.code_cells_executed + 1)
+            await self.async_execute_cell(cell.node, index, execution_count=index + 1)
         finally:
             self.cell_outputs[index].finish()
-        return self._reply
+
+    async def run_silently(self, code: str, expressions: Mapping[str, str] | None = None) -> Message:
+        """Run code outside the notebook and its history. Return the reply, after its other messages."""
+        assert self.kc
+        request = self.kc.execute(code, True, False, dict(expressions or {}), False, stop_on_error=False)
+        idle = self._until_idle[request] = asyncio.get_running_loop().create_future()
+        while (reply := await self.kc.shell_channel.get_msg())["parent_header"].get("msg_id") != request:
+            pass
+        await idle
+        return dict(reply["content"])
+
+    def cut_cells(self) -> list[Cell]:
+        return [self._cells[index] for index, outputs in self.cell_outputs.items() if outputs.was_cut]
 
     def settle(self, final: bool) -> None:
         for index in self._unsettled:
@@ -86,7 +107,17 @@ class Client(NotebookClient):
         request = message["parent_header"].get("msg_id")
         if message["msg_type"] == COMMAND_FAILED:
             self.failed_commands.append((message["content"]["command"], message["content"]["status"]))
-        elif (index := self._cell_of_request.get(request)) is not None:
+        elif (index := self._cell_of_request.get(request)) is None or message["msg_type"].startswith(
+            "nbharness_"
+        ):
+            for receive in self.listeners.get(message["msg_type"], ()):
+                receive(message["content"])
+            is_idle = message["content"].get("execution_state") == "idle"
+            if is_idle and (idle := self._until_idle.pop(request, None)) and not idle.done():
+                idle.set_result(None)
+        else:
+            if message["msg_type"] == "error":
+                self._cells[index].shown_errors.append(message["content"])
             if message["msg_type"] == "execute_input" and not self.cell_began.done():
                 self.cell_began.set_result(None)
             try:

@@ -2,15 +2,16 @@
 
 import asyncio
 import json
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-
-from nbformat import NotebookNode
+from typing import Any
 
 from harness.execution.attempt.artifacts import restore_files
 from harness.execution.job import Job, WorkerConfig
 from harness.execution.kernel.choice import KernelChoice
 from harness.execution.kernel.environment import Workspace, attempt_environment, write_private
 from harness.execution.packages.layers import LayerFailed, build_layer, installs_packages
+from harness.model.plan import AttemptVariable, Notebook
 from harness.model.verdict import NotebookFailed
 
 
@@ -33,35 +34,54 @@ def copy_inputs(config: WorkerConfig, job: Job) -> None:
             restore_files(config.output / kept, target)
 
 
-async def with_layer(
-    config: WorkerConfig, job: Job, kernel: KernelChoice, document: NotebookNode
-) -> KernelChoice:
-    """The kernel to start: the same one, unless the notebook brings or installs packages."""
-    notebook, workspace = job.notebook, Workspace(config, job)
-    has_requirements = notebook.requirements or notebook.requirements_file
+def own_parameters(config: WorkerConfig, job: Job) -> dict[str, Any]:
+    """Its parameters, with this attempt's value for each AttemptVariable."""
+    env = attempt_environment(config, job, None, {})
+
+    def resolve(value: Any) -> Any:
+        if isinstance(value, AttemptVariable):
+            if value.variable not in env:
+                raise NotebookFailed(f"a parameter reads {value.variable}, which is set only with a workload")
+            return env[value.variable]
+        if isinstance(value, Mapping):
+            return {key: resolve(item) for key, item in value.items()}
+        return [resolve(item) for item in value] if isinstance(value, list | tuple) else value
+
+    return {name: resolve(value) for name, value in job.notebook.parameters.items()}
+
+
+def needs_layer(notebook: Notebook, kernel: KernelChoice, sources: Iterable[str]) -> bool:
+    has_requirements = bool(notebook.requirements or notebook.requirements_file)
     if has_requirements and not kernel.python:
         raise NotebookFailed(f'requirements need a Python kernel, and "{kernel.name}" is another kind')
-    sources = (cell.source for cell in document.cells if cell.cell_type == "code")
-    if kernel.python and (has_requirements or installs_packages(sources)):
-        try:
-            layer = await asyncio.to_thread(
-                build_layer,
-                kernel.python,
-                requirements=notebook.requirements,
-                requirements_file=config.root / notebook.requirements_file
-                if notebook.requirements_file
-                else None,
-                folder=workspace.layer,
-                cache=config.layer_cache,
-                cwd=config.root,
-                env=attempt_environment(config, job, kernel.python, kernel.env),
-            )
-        except LayerFailed as failure:
-            message = str(failure).removeprefix("error: ")
-            raise NotebookFailed(f"its packages could not be installed: {message}") from None
-        kernel = replace(
-            kernel, python=layer.python, env={**kernel.env, **layer.env}, is_notebooks_python=False
+    return bool(kernel.python) and (has_requirements or installs_packages(sources))
+
+
+async def with_layer(config: WorkerConfig, job: Job, kernel: KernelChoice) -> KernelChoice:
+    """The same kernel, on a private layer that has the notebook's requirements and takes its installs."""
+    notebook = job.notebook
+    assert kernel.python
+    try:
+        layer = await asyncio.to_thread(
+            build_layer,
+            kernel.python,
+            requirements=notebook.requirements,
+            requirements_file=config.root / notebook.requirements_file
+            if notebook.requirements_file
+            else None,
+            folder=Workspace(config, job).layer,
+            cache=config.layer_cache,
+            cwd=config.root,
+            env=attempt_environment(config, job, kernel.python, kernel.env),
         )
-    if notebook.teardown:
-        write_private(workspace.variables, json.dumps({"python": kernel.python, "extra": dict(kernel.env)}))
-    return kernel
+    except LayerFailed as failure:
+        message = str(failure).removeprefix("error: ")
+        raise NotebookFailed(f"its packages could not be installed: {message}") from None
+    return replace(kernel, python=layer.python, env={**kernel.env, **layer.env}, is_notebooks_python=False)
+
+
+def save_variables(config: WorkerConfig, job: Job, kernel: KernelChoice) -> None:
+    """Teardown runs in another process, and is to see what the kernel saw."""
+    if job.notebook.teardown:
+        variables = {"python": kernel.python, "extra": dict(kernel.env)}
+        write_private(Workspace(config, job).variables, json.dumps(variables))

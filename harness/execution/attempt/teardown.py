@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.execution.attempt.artifacts import Budget, collect_matching
+from harness.execution.attempt.commands import Command
 from harness.execution.attempt.preparation import prepare_workspace
 from harness.execution.job import (
     ARTIFACTS_FOLDER,
@@ -20,13 +21,10 @@ from harness.execution.job import (
     WorkerConfig,
 )
 from harness.execution.kernel.environment import Workspace, attempt_environment
-from harness.execution.kernel.supervised import SupervisedProcess
 from harness.files import write_whole
 from harness.masking.masker import Masker
 from harness.model.findings import Findings, StepResult
 from harness.model.verdict import Verdict, warned
-from harness.text import first_line
-from harness.units import describe_exit, format_duration
 
 
 def tear_down(context: Context, job: Job) -> StepResult:
@@ -35,34 +33,22 @@ def tear_down(context: Context, job: Job) -> StepResult:
     prepare_workspace(context.config, job)
     warnings: list[str] = []
     for command in job.notebook.teardown:
-        warnings += asyncio.run(_run_command(context.config, job, command, masker))
+        warnings += _run_command(context.config, job, command, masker)
     files = collect_files(context.config, job, masker)
     return StepResult(warned(files.verdict, warnings), files.findings)
 
 
-async def _run_command(config: WorkerConfig, job: Job, command: str, masker: Masker) -> list[str]:
+def _run_command(config: WorkerConfig, job: Job, line: str, masker: Masker) -> list[str]:
     """Return its warnings."""
-    warnings = []
     kernel: dict[str, Any] = {"python": None, "extra": {}}
     with contextlib.suppress(OSError, ValueError):
         kernel = json.loads(Workspace(config, job).variables.read_text())
-    env = attempt_environment(config, job, **kernel)
-    cwd = config.root / job.notebook.cwd
-    process = SupervisedProcess(["/bin/sh", "-c", command], cwd if cwd.is_dir() else config.root, env, masker)
-    await process.start_cold(config.scratch.lifeline)
-    in_time, _ = await asyncio.wait([process.ended], timeout=TEARDOWN_SECONDS)
-    status = (await process.end()).status
-    shown = masker.mask(command)
-    if not in_time:
-        limit = format_duration(TEARDOWN_SECONDS)
-        warnings.append(f"teardown `{first_line(shown, 80)}` was ended after {limit}")
-    elif status != 0:
-        ending = "a kill" if status is None else describe_exit(status)
-        warnings.append(f"teardown `{first_line(shown, 80)}` ended with {ending}")
+    command = Command(config, job, line, attempt_environment(config, job, **kernel), masker)
+    failure = asyncio.run(command.run(TEARDOWN_SECONDS))
     log = config.output / job.folder / LOG_FILE
     so_far = log.read_bytes() if log.exists() else b""
-    write_whole(log, so_far + f"--- teardown: {shown}\n{process.output}".encode(errors="replace"))
-    return warnings
+    write_whole(log, so_far + f"--- teardown: {command.line}\n{command.output}".encode(errors="replace"))
+    return [f"teardown {command.name} {failure}"] if failure else []
 
 
 def collect_files(config: WorkerConfig, job: Job, masker: Masker) -> StepResult:

@@ -1,0 +1,87 @@
+"""A code cell of the copy that runs: how it is to run, and what came of it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nbformat import NotebookNode
+
+from harness.limits import KIB
+from harness.masking.masker import Masker
+from harness.model.records import CellFailure
+from harness.text import strip_ansi
+
+LONGEST_TRACEBACK = 32 * KIB
+Error = Mapping[str, Any]  # with the protocol's ename, evalue and traceback
+
+
+@dataclass(eq=False)
+class Cell:
+    node: NotebookNode  # in the executed notebook, with its `source` and `outputs`
+    # These start as the registry and Jupyter's own tags say. A check may change them in `prepare`.
+    timeout: float | None = None
+    skip: bool = False
+    expects_error: bool = False
+    allow_errors: bool = False  # unlike an expected error, an allowed one is counted
+    # These are filled in as it runs.
+    reply: Mapping[str, Any] = field(default_factory=dict)  # the content of its execute_reply
+    shown_errors: list[Error] = field(default_factory=list)  # also those in widgets, and those cleared
+
+    @property
+    def number(self) -> int:
+        """In the source notebook, from 1. The injected parameters are 0."""
+        return int(self.node.metadata.nbharness.number)
+
+    @property
+    def name(self) -> str:
+        return f"cell {self.number}" if self.number else "the injected parameters"
+
+    @property
+    def tags(self) -> list[str]:
+        return list(self.node.metadata.get("tags", ()))
+
+    @property
+    def error(self) -> Error | None:
+        """What it raised, or else the first error that it showed."""
+        # The reply to a failed __repr__ names the error "NoneType", and that to an aborted cell names none.
+        if self.reply.get("ename") not in (None, "NoneType"):
+            return self.reply
+        if self.shown_errors:
+            return self.shown_errors[0]
+        return self.reply if self.reply.get("status", "ok") != "ok" else None
+
+    @property
+    def has_exited(self) -> bool:
+        """Whether it ended the notebook in good order, as `sys.exit(0)` and `exit()` do."""
+        if error := self.error:
+            is_clean = error.get("ename") == "SystemExit" and error.get("evalue") in (
+                "",
+                "0",
+                "None",
+                "False",
+            )
+            return is_clean and not self.expects_error
+        payloads = self.reply.get("payload") or ()
+        return any(one.get("source") == "ask_exit" and not one.get("keepkernel") for one in payloads)
+
+    def failure(self, masker: Masker, error: Error | None = None) -> CellFailure:
+        """Masked before it is cut, so that no cut leaves half a secret."""
+        error = error or {}
+        traceback = masker.mask("\n".join(map(str, error.get("traceback") or ())))
+        line = re.search(r"Cell In\s?\[\d+\], line (\d+)", strip_ansi(traceback[:LONGEST_TRACEBACK]))
+        return CellFailure(
+            self.number,
+            _head_and_tail(masker.mask(self.node.source)),
+            masker.mask(str(error.get("ename", ""))),
+            _head_and_tail(masker.mask(str(error.get("evalue", "")))),
+            _head_and_tail(traceback),
+            int(line[1]) if line else None,
+        )
+
+
+def _head_and_tail(text: str) -> str:
+    half = LONGEST_TRACEBACK // 2
+    if len(text) <= LONGEST_TRACEBACK:
+        return text
+    return f"{text[:half]}\n[nbharness: {len(text) - 2 * half} characters are left out]\n{text[-half:]}"

@@ -1,0 +1,240 @@
+"""An attempt's kernel from its start to its end, and the limits on every wait."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine, Mapping
+from typing import Any, TypeVar
+
+from typing_extensions import assert_never
+
+from harness.execution.attempt.cell import Cell
+from harness.execution.attempt.out_of_memory import OomKills
+from harness.execution.attempt.recording import Recording
+from harness.execution.job import Context, Job
+from harness.execution.kernel.choice import KernelChoice
+from harness.execution.kernel.connection import Kernel
+from harness.execution.workers.protocol import End, ResizePools, WorkerLost
+from harness.masking.masker import Masker
+from harness.model.findings import Findings
+from harness.model.records import Status
+from harness.model.verdict import CannotRunHere, EarlyEnd, KernelUnusable, NotebookFailed, Verdict
+from harness.text import first_line
+from harness.units import describe_exit, format_duration
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+# Seconds for an interrupted cell to run its `finally`, and then for the kernel to exit.
+GRACE = {Status.TIMEOUT: (5.0, 2.0), Status.CANCELLED: (2.0, 0.7)}
+USUAL_GRACE = (0.2, 10.0)
+GIVE_WAY_SECONDS = 2.0  # for a request of our own that was interrupted
+
+
+class KernelSession:
+    """Starts the kernel, waits for it within the limits, and ends it.
+
+    It is open for the whole attempt. Meanwhile it takes the driver's instructions, and once a second it
+    measures the kernel and saves the notebook. A kernel that the notebook restarts is ended and started anew.
+    """
+
+    kernel: Kernel  # from `start` on
+
+    def __init__(self, context: Context, job: Job, masker: Masker, recording: Recording) -> None:
+        self._context, self._job, self._masker, self._recording = context, job, masker, recording
+        self.client = recording.client
+        self.cell: Cell | None = None  # the one that runs, or ran last
+        self.stage = "before its kernel was ready"  # where it is, while there is no cell
+        self.python: str | None = None  # the kernel's interpreter, without its layer
+        self.findings = Findings()
+        self.oom_kills = OomKills()
+        self._has_kernel = False
+        self._is_stuck = False  # in a request of ours that was given up
+        self._pool_size: int | None = None
+        self._step: asyncio.Task[Any] | None = None
+
+    def open(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._stopped: asyncio.Future[Verdict] = loop.create_future()
+        loop.add_reader(self._context.instructions, self._take_instruction)
+        self._housekeeping = asyncio.create_task(self._keep_house())
+
+    def close(self) -> None:
+        self._housekeeping.cancel()
+        self._disconnect()
+
+    @property
+    def is_ipython(self) -> bool:
+        return self._has_kernel and self.kernel.is_ipython
+
+    @property
+    def is_alive(self) -> bool:
+        return self._has_kernel and not self.kernel.process.ended.done()
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether the kernel would take up a request at once."""
+        is_busy = self._is_stuck or not (self._step and self._step.done())
+        return self.is_alive and self.cell is not None and not is_busy
+
+    async def start(self, choice: KernelChoice, env: Mapping[str, str]) -> dict[str, Any]:
+        """Return the kernel's language_info."""
+        is_restart = self._has_kernel
+        self._disconnect()
+        self.kernel = (
+            self.kernel.successor()
+            if is_restart
+            else Kernel(self._context, self._job, choice, env, self._masker)
+        )
+        self._resize_pools()
+        await self.within_limits(self.kernel.launch())
+        self._resize_pools()
+        self._has_kernel, self._is_stuck = True, False
+        language_info = await self.within_limits(self.kernel.greet())
+        self.client.attach(self.kernel.client)
+        return language_info
+
+    async def within_limits(self, step: Coroutine[Any, Any, T], cell_timeout: float | None = None) -> T:
+        """Await the step. Raise EarlyEnd if the time runs out, the kernel dies or the run is stopped."""
+        if self._stopped.done():
+            step.close()
+        else:
+            self._step = task = asyncio.create_task(step)
+            await self._first_of([task, self._stopped, self._housekeeping], cell_timeout)
+            if self._housekeeping.done():
+                self._housekeeping.result()  # it could not save
+            if task.done():
+                return task.result()
+            if self._has_kernel and not self.is_alive:
+                raise self._death()
+        if self._stopped.done():
+            raise self._stopped_here(self._stopped.result().status, self._stopped.result().reason)
+        assert cell_timeout
+        raise self._stopped_here(Status.TIMEOUT, f"over its cell_timeout of {format_duration(cell_timeout)}")
+
+    async def try_for(self, step: Coroutine[Any, Any, T], seconds: float | None) -> T | None:
+        """Await a request that must not change the verdict. Return None if it is late or goes wrong."""
+        if not self.is_alive:
+            step.close()
+            return None
+        task = asyncio.create_task(step)
+        # After the order to end, the driver waits only a little longer.
+        patience = min(seconds or GIVE_WAY_SECONDS, GIVE_WAY_SECONDS) if self._stopped.done() else seconds
+        await self._wait_unless_stopped([task], patience, 0.5)
+        if not task.done():
+            self.kernel.interrupt()
+            await self._first_of([task], GIVE_WAY_SECONDS)
+            self._is_stuck = task.cancel()
+            return None
+        if error := task.exception():
+            log.error("a request to the kernel of %s failed", self._job.notebook.name, exc_info=error)
+            return None
+        return task.result()
+
+    async def interrupt_cell(self, status: Status) -> None:
+        """Give a cell that is still running a moment to end, or a dead kernel's last output time to come."""
+        if self._has_kernel and self.cell and self._step and not self._step.done():
+            self._sample()
+            # Between cells a kernel ignores interrupts.
+            self.client.cell_began.add_done_callback(lambda _: self.kernel.interrupt())
+            seconds = GRACE.get(status, USUAL_GRACE)[0]
+            if self.is_alive:
+                await self._wait_unless_stopped([self._step], seconds, GRACE[Status.CANCELLED][0])
+            else:
+                await asyncio.wait([self._step], timeout=seconds)
+
+    async def end(self, status: Status) -> list[str]:
+        """Let an idle kernel exit in order, and kill what is left. Return its warnings."""
+        if self._step and not self._step.done() and not self._has_kernel:
+            self._step.cancel()
+            await asyncio.wait([self._step], timeout=GIVE_WAY_SECONDS)
+        if not self._has_kernel:
+            return []
+        warnings, seconds = [], GRACE.get(status, USUAL_GRACE)[1]
+        self._sample()
+        if self.is_idle:
+            self.kernel.client.shutdown()
+            await self._wait_unless_stopped([], seconds, GRACE[Status.CANCELLED][1])
+            if self.is_alive and status is Status.PASSED and not self._stopped.done():
+                warnings.append(f"the kernel had not exited {seconds:g}s after the last cell, and was killed")
+            self._sample()
+        ending, usage, findings = await self.kernel.end(), self._recording.usage, self.findings
+        findings.cpu_seconds = round(max(usage.cpu_seconds, findings.cpu_seconds + ending.cpu_seconds), 3)
+        findings.cpu_wait_seconds = usage.cpu_wait_seconds
+        findings.peak_memory = max(findings.peak_memory, usage.peak_memory, ending.peak_memory)
+        findings.threads = self.kernel.threads
+        return [*self.kernel.warnings, *warnings]
+
+    def _resize_pools(self) -> None:
+        if self._pool_size:
+            self.kernel.resize_pools(self._pool_size)
+
+    def _disconnect(self) -> None:
+        self.client.detach()
+        if self._has_kernel:
+            self.kernel.close_channels()
+        self._has_kernel = False
+
+    def _take_instruction(self) -> None:
+        match instruction := self._context.next_instruction():
+            case End(verdict):
+                asyncio.get_running_loop().remove_reader(self._context.instructions)
+                self._stopped.set_result(verdict)
+            case ResizePools(size):
+                self._pool_size = size
+                if self._has_kernel:
+                    self._resize_pools()
+            case _:
+                assert_never(instruction)
+
+    async def _keep_house(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            self._sample()
+            self.oom_kills.sample()
+            self._recording.save_if_due()
+
+    def _sample(self) -> None:
+        if self.is_alive:
+            self._recording.usage.sample(self.kernel.process.pid)
+
+    async def _first_of(self, tasks: list[Any], seconds: float | None) -> set[Any]:
+        """The kernel's death ends every wait."""
+        deaths = [self.kernel.process.ended] if self._has_kernel else []
+        return (await asyncio.wait([*tasks, *deaths], timeout=seconds, return_when=asyncio.FIRST_COMPLETED))[
+            0
+        ]
+
+    async def _wait_unless_stopped(self, tasks: list[Any], seconds: float | None, if_stopped: float) -> None:
+        """Wait for the first of the tasks; for less, if the order to end comes meanwhile."""
+        awaited = tasks if self._stopped.done() else [*tasks, self._stopped]
+        if await self._first_of(awaited, seconds) == {self._stopped}:
+            await self._first_of(tasks, if_stopped)
+
+    def _stopped_here(self, status: Status, what: str) -> EarlyEnd:
+        if self.cell is None:
+            return EarlyEnd(Verdict(status, what and f"{what}, {self.stage}"))
+        return EarlyEnd(
+            Verdict(status, what and f"{self.cell.name}: {what}", self.cell.failure(self._masker))
+        )
+
+    def _death(self) -> EarlyEnd:
+        status, output = self.kernel.process.ended.result().status, self.kernel.process.output.strip()
+        if status is None:
+            raise WorkerLost("the kernel's supervisor was killed")
+        self.findings.out_of_memory = self.oom_kills.explains_death(status)
+        death = (
+            f"kernel died ({describe_exit(status)}{', out of memory' if self.findings.out_of_memory else ''})"
+        )
+        if output:
+            self._recording.note(f"--- the kernel's own output\n{output}")
+        if self.cell is not None:
+            return self._stopped_here(Status.FAILED, death)
+        last_line, notebook = first_line(output.rpartition("\n")[2]), self._job.notebook
+        if "No module named ipykernel" in last_line:
+            return CannotRunHere(f"{last_line.partition(':')[0]} has no ipykernel. Install it there")
+        # Not the notebook's doing, unless its own settings or packages broke the kernel.
+        is_own_doing = notebook.env or notebook.requirements or notebook.requirements_file
+        if status < 0 and not is_own_doing:
+            raise WorkerLost(f"{death} before the first cell")
+        reason = f"{death} before the first cell{': ' + last_line if last_line else ''}"
+        return NotebookFailed(reason) if is_own_doing else KernelUnusable(reason)
