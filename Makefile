@@ -10,7 +10,7 @@ CONDA_CREATE := $(CONDA) create --quiet --yes --override-channels -c conda-forge
 run: .venv/examples.installed
 	$(BIN)/nbharness run --fail-on none $(ARGS)
 
-test: .venv/dev.installed $(if $(CONDA),.tools/k8s)
+test: .venv/dev.installed .tools/ray-oldest $(if $(CONDA),.tools/k8s)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 test-fast: .venv/dev.installed
@@ -42,6 +42,9 @@ $(BIN)/uv:
 # Where these cannot be had, the tests that need them are skipped, and say so.
 .tools/k8s:
 	-$(CONDA_CREATE) $(CURDIR)/$@ $(TOOLS)
+
+.tools/ray-oldest: | $(BIN)/uv
+	-$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --no-deps --target $@ ray==2.52.0
 
 .tools/actionlint:
 	$(CONDA_CREATE) $(CURDIR)/$@ actionlint

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields, replace
 
-from harness.model.records import CellTime, PythonWarning
+from harness.model.records import CellLoad, CellTime, PythonWarning
 from harness.model.verdict import Verdict
 
 
@@ -14,6 +14,7 @@ class Findings:
     cpu_wait_seconds: float | None = None
     peak_memory: int = 0
     out_of_memory: bool = False
+    last_cell: CellLoad | None = None
     threads: list[int] = field(default_factory=list)
     slow_cells: list[CellTime] = field(default_factory=list)
     python_warnings: list[PythonWarning] = field(default_factory=list)

@@ -122,6 +122,7 @@ class Notebook:
     filterwarnings: tuple[str, ...] = ()
     compare_outputs: tuple[str, ...] | None = None  # the patterns to ignore; None compares nothing
     cache: bool = True
+    variant: str = ""  # what tells it from its file's other runs: a later entry's name, or matrix values
     leading_imports: tuple[str, ...] = ()  # the modules that it imports before any other statement, in order
     code_digest: str = ""  # of its code cells
     notes: tuple[str, ...] = ()  # for its page

@@ -70,6 +70,16 @@ class CellTime:
 
 
 @dataclass
+class CellLoad:
+    """What the kernel and its children did during one cell."""
+
+    seconds: float
+    cpu_seconds: float
+    cpu_wait_seconds: float
+    has_thread_pools: bool = False  # a BLAS or OpenMP library was loaded
+
+
+@dataclass
 class PythonWarning:
     category: str
     message: str
@@ -134,6 +144,7 @@ class Attempt:
     outputs: list[str] = field(default_factory=list)  # the files of NBHARNESS_OUTPUT_DIR
     requeued: str | None = None  # why it was queued again; not counted against `retries`
     out_of_memory: bool = False
+    last_cell: CellLoad | None = None
     threads: list[int] = field(default_factory=list)  # the size of its native thread pools, as it changed
     phases: list[PhaseTime] = field(default_factory=list)
     slow_cells: list[CellTime] = field(default_factory=list)  # the slowest few, the slowest first

@@ -62,6 +62,7 @@ class AttemptState:
         )
         record.cpu_seconds, record.cpu_wait_seconds = found.cpu_seconds, found.cpu_wait_seconds
         record.peak_memory, record.out_of_memory = found.peak_memory, found.out_of_memory
+        record.last_cell = found.last_cell
         record.threads, record.slow_cells = found.threads, found.slow_cells
         record.python_warnings, record.allowed_errors = found.python_warnings, found.allowed_errors
         record.pod_requests, record.diagnostics = found.pod_requests, found.diagnostics

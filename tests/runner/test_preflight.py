@@ -1,4 +1,5 @@
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from harness.masking.masker import Masker
 from harness.model.options import Options
 from harness.model.plan import FromEnv, Notebook, Plan, Workload
 from harness.registry.schema.yaml_reader import parse_value
+from harness.request import read_options
 from harness.runner.preflight import check_cluster, refusals_of, runnable_notebooks
 from harness.runner.start_event import start_event
 
@@ -34,6 +36,22 @@ def test_a_workload_that_will_not_run_needs_no_cluster(monkeypatch):
 def test_rerun_command_gives_a_parameter_its_value_again(value):
     plan = plan_of(Notebook("m[k=a b]", "a.ipynb", parameters={"x": value}))
     start = start_event(plan, Options(parameter={"x": value}, retries=0), "run", Masker(), {}, {})
-    *command, typed = shlex.split(start.notebooks[0].rerun)
+    *command, typed, _, _ = shlex.split(start.notebooks[0].rerun)
     assert command == ["nbharness", "run", "m[k=a b]", "--retries", "0", "-p", "x"]
     assert repr(parse_value(typed)) == repr(value)
+
+
+@pytest.mark.parametrize(
+    ("output", "next_output"),
+    [
+        (None, "reports/rerun"),
+        ("out", "out/rerun"),
+        ("out/rerun", "out/rerun-2"),
+        ("/ci/tmp", "reports/rerun"),
+    ],
+)
+def test_rerun_command_spares_its_report_and_keeps_label_and_raw_text(output, next_output):
+    plan = replace(plan_of(Notebook("a", "a.ipynb", parameters={"x": "1"})), root=Path.cwd())
+    options = read_options(parameter_raw=[("x", "1")], label="k8s 1.34", output=output)
+    rerun = start_event(plan, options, "run", Masker(), {}, {}).notebooks[0].rerun
+    assert rerun == f"nbharness run a --label 'k8s 1.34' -r x 1 -o {next_output}"

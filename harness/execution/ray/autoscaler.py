@@ -1,15 +1,17 @@
 """Whether a cluster's autoscaler would add a node for a kernel that fits none of the present ones."""
 
+import logging
+import pkgutil
 import time
 from collections.abc import Collection
 from typing import Any
 
-import ray
-from ray.core.generated import autoscaler_pb2
 from ray.util import placement_group, remove_placement_group
 
 from harness.execution.ray.groups import bundle_of
 from harness.model.capacity import Resources
+
+log = logging.getLogger(__name__)
 
 NOTICED_SECONDS = 2.0  # by then an order is in the state that the autoscaler reads
 ANSWER_SECONDS = 20.0  # it looks every 5 s
@@ -31,9 +33,12 @@ def obtainable(needs: Collection[Resources]) -> tuple[Resources, ...]:
 
 
 def _report() -> Any:
-    """The last one of a version 2 autoscaler. None without one, or through ray://."""
-    store = getattr(ray._private.worker.global_worker, "gcs_client", None)
-    if store is None:
+    """The last one of a version 2 autoscaler. None without one, through ray://, or in a Ray that hides it."""
+    try:
+        store = pkgutil.resolve_name("ray._private.worker:global_worker.gcs_client")
+        status = pkgutil.resolve_name("ray.core.generated.autoscaler_pb2:GetClusterStatusReply")
+        state = status.FromString(store.get_cluster_status(timeout_s=10)).autoscaling_state
+    except (ImportError, AttributeError) as error:
+        log.info("the autoscaler cannot be asked, so only the present nodes count: %r", error)
         return None
-    reply = vars(autoscaler_pb2)["GetClusterStatusReply"].FromString(store.get_cluster_status(timeout_s=10))
-    return reply.autoscaling_state if reply.autoscaling_state.autoscaler_state_version else None
+    return state if state.autoscaler_state_version else None

@@ -1,64 +1,37 @@
-"""Starts a private Ray on loopback. All use of Ray's private names for that is here."""
+"""Starts a private Ray: on loopback alone, with its token, and contacting nothing. Otherwise it refuses."""
 
 import contextlib
-import inspect
+import logging
 import os
+import re
 import sys
+import time
 from pathlib import Path
-from typing import Any
 
+import psutil
 import ray
-from ray import _raylet
-from ray._private import node, services, utils
 
 from harness import threads
+from harness.errors import InfrastructureError
 from harness.execution.kernel.standalone import process_tree
 from harness.execution.ray.messages import RaySettings
+from harness.execution.ray.offline.sitecustomize import is_loopback
+from harness.execution.ray.trimming import trim
 from harness.limits import MIB
 
-AGENT_PORTS = (
-    "METRICS_AGENT_PORT_NAME",
-    "METRICS_EXPORT_PORT_NAME",
-    "DASHBOARD_AGENT_LISTEN_PORT_NAME",
-    "RUNTIME_ENV_AGENT_PORT_NAME",
-)
-NOT_LISTENING = -1
+log = logging.getLogger(__name__)
+
+OLDEST_RAY = (2, 52)  # the first with tokens
+RECHECK_SECONDS = (1, 2, 4, 8, 16)  # the parts that a patch did not leave out come up late
 
 
-def _replace(owner: object, name: str, stand_in: object) -> None:
-    getattr(owner, name)  # a Ray without this name is to fail here, not to start in full
-    setattr(owner, name, stand_in)
-
-
-def _trim() -> None:
-    """Start the control store and the raylet alone.
-
-    The dashboard asks cloud metadata addresses even when it is switched off. The raylet's two
-    agents take seconds to start, outlive a killed driver, and serve nothing that we use.
-    """
-    for starter in ("start_api_server", "start_monitor", "start_log_monitor"):
-        _replace(node.Node, starter, lambda *_, **__: None)
-    _replace(utils, "get_dashboard_dependency_error", ImportError)
-    # The raylet ends with its agents, so each is a shell that waits on the raylet's pipe.
-    _replace(
-        services, "_build_python_executable_command_memory_profileable", lambda *_: ["sh", "-c", "read _"]
-    )
-    start_raylet = services.start_raylet
-
-    def start_raylet_without_agents(*arguments: Any, **keywords: Any) -> Any:
-        given = inspect.signature(start_raylet).bind(*arguments, **keywords).arguments
-        core: Any = _raylet
-        for port in AGENT_PORTS:  # the raylet waits to be told these
-            core.persist_port(given["session_dir"], given["node_id"], getattr(core, port), NOT_LISTENING)
-        return start_raylet(*arguments, **keywords)
-
-    _replace(services, "start_raylet", start_raylet_without_agents)
-
-
-def start_embedded(settings: RaySettings, folder: Path) -> None:
+def start_embedded(settings: RaySettings, folder: Path, logs: Path) -> None:
     """Call it on the main thread: Ray's processes die with the thread that started them."""
-    _trim()
-    _end_with_each_part()
+    if risk := _risk_before_start():
+        raise _refusal(risk)
+    for part in ("gcs_server", "raylet"):
+        (logs / f"ray-{os.getpid()}-{part}.log").symlink_to(folder / f"session_latest/logs/{part}.err")
+    trim()
     ray.init(
         address="local",
         num_cpus=int(settings.machine.cpus),
@@ -69,22 +42,49 @@ def start_embedded(settings: RaySettings, folder: Path) -> None:
         _memory=int(settings.machine.memory),
         _temp_dir=str(folder),
     )
+    if risk := _open_socket():
+        process_tree.kill_descendants()
+        raise _refusal(risk)
+    threads.start("loopback check", _keep_checking)
 
 
-def _end_with_each_part() -> None:
-    """Ray itself would take up to a minute to give up on a part that died."""
-    start_process = services.start_ray_process
+def _refusal(risk: str) -> InfrastructureError:
+    return InfrastructureError(
+        f"Ray {ray.__version__} is not used, since {risk}. "
+        "Install another version of Ray, or use --ray-address, or --jobs 1, which needs no Ray without GPUs"
+    )
 
-    def watch(pid: int, part: str) -> None:
-        with contextlib.suppress(ChildProcessError):
-            os.waitpid(pid, 0)
-        print(f"its {part} died", file=sys.stderr, flush=True)
-        process_tree.end_descendants()
-        os._exit(1)
 
-    def start_watched(command: list[str], process_type: str, *arguments: Any, **keywords: Any) -> Any:
-        started = start_process(command, process_type, *arguments, **keywords)
-        threads.start(process_type, lambda: watch(started.process.pid, process_type))
-        return started
+def _risk_before_start() -> str:
+    if tuple(map(int, re.findall(r"\d+", ray.__version__)[:2])) < OLDEST_RAY:
+        return "versions before {}.{} have no token, so any user of this machine could use them".format(
+            *OLDEST_RAY
+        )
+    if not hasattr(sys.modules.get("sitecustomize"), "refuse_other_hosts"):
+        return "this Python ignores PYTHONPATH, through which Ray is kept from contacting other hosts"
+    try:
+        address = ray.util.get_node_ip_address()
+    except OSError:  # it looked for a route outwards
+        address = "a public address"
+    return "" if is_loopback(address) else f"it would listen on {address}, and not on loopback alone"
 
-    _replace(services, "start_ray_process", start_watched)
+
+def _open_socket() -> str:
+    """Ray's native code is beyond the audit hook, so its sockets are looked at."""
+    for pid in (os.getpid(), *process_tree.descendants(os.getpid())):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(pid)
+            for socket in process.net_connections("tcp"):
+                end = socket.laddr if socket.status == psutil.CONN_LISTEN else socket.raddr
+                if end and not is_loopback(end.ip):
+                    return f"its {process.name()} opened a socket for {end.ip}, which is not loopback"
+    return ""
+
+
+def _keep_checking() -> None:
+    for seconds in RECHECK_SECONDS:
+        time.sleep(seconds)
+        if risk := _open_socket():
+            print(_refusal(risk), file=sys.stderr, flush=True)
+            process_tree.end_descendants()
+            os._exit(1)

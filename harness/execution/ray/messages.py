@@ -1,5 +1,6 @@
 """What the driver and the process that holds Ray tell each other. This module imports no Ray."""
 
+import os
 import secrets
 import threading
 from collections.abc import Callable, Mapping
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from harness.execution.job import AttemptRequest
+from harness.execution.ray import offline
 from harness.execution.workers.protocol import End, Instruction, Request, Running
 from harness.model.capacity import Resources
 from harness.model.events import Event
@@ -107,6 +109,7 @@ def ray_environment(base: Mapping[str, str], settings: RaySettings) -> dict[str,
     if settings.address:
         return env
     return {key: value for key, value in env.items() if not key.startswith("RAY_")} | {
+        "PYTHONPATH": os.pathsep.join(filter(None, [*offline.__path__, env.get("PYTHONPATH")])),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this is what keeps it on loopback

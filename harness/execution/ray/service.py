@@ -10,7 +10,6 @@ import ray
 from harness.errors import InfrastructureError
 from harness.execution.job import AttemptRequest, WorkerConfig
 from harness.execution.ray.autoscaler import obtainable
-from harness.execution.ray.embedded import start_embedded
 from harness.execution.ray.messages import Orders, Placement, RayMachines, RaySettings
 from harness.execution.ray.remote import RemoteNode, connect
 from harness.execution.ray.reservations import Reservation, Reservations
@@ -30,7 +29,9 @@ class Service:
         if settings.address:
             self._own_node = connect(settings.address)
         else:
-            start_embedded(settings, config.scratch.sockets / f"r{os.getpid() % 1000}")
+            from harness.execution.ray.embedded import start_embedded
+
+            start_embedded(settings, config.scratch.sockets / f"r{os.getpid() % 1000}", config.scratch.logs)
             self._own_node = ray.get_runtime_context().get_node_id()
         self._reservations = Reservations(is_shared=bool(settings.address))
         self._lock = threading.Lock()

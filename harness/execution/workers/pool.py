@@ -28,6 +28,7 @@ from harness.threads import Stop
 
 MOST_RAY_STARTS = 4
 NOTABLE_DELAY = 3.0
+OWN_RAY_SECONDS = 180.0
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,10 @@ class Workers:
             with stop.calling(answered.set), lost.calling(answered.set):
                 if not answered.wait(NOTABLE_DELAY):
                     on_delay()
-                    answered.wait()
+                    # The scheduler has made sure that our own Ray has room, so it must be stuck.
+                    if not answered.wait(None if self._config.shares_ray else OWN_RAY_SECONDS):
+                        ray.kill()
+                        answered.wait()
             if stop.is_set():
                 yield None
                 return

@@ -48,6 +48,7 @@ def test_results_json_has_the_documented_shape(tmp_path):
         "reason": "cell 2: ValueError: boom",
         "warnings": [],
         "duration": 2,
+        "cached": False,
         "notebook": None,
         "page": "notebooks/failed/index.html",
         "rerun": "nbharness run failed",
@@ -117,7 +118,10 @@ def test_users_text_stays_text_in_the_summary(text):
 
 
 def test_summary_of_a_huge_run_fits_github_and_says_that_it_was_cut():
-    text = summary([results({f"n{index}": "failed" for index in range(400)}, text="é" * 900)])
+    run = results({f"n{index}": "failed" for index in range(400)}, text="é" * 900)
+    for one in run.notebooks:
+        one.reason += one.name  # else they are one failure
+    text = summary([run])
     assert len(text.encode()) <= limits.SUMMARY_BYTES < 1024 * 1024
     assert text.count("<details") == text.count("</details>") > 100
     assert "left out for size" in text.splitlines()[-1]

@@ -1,12 +1,11 @@
 import io
 import re
-import time
 from pathlib import Path
 
 import pytest
 
 from harness.files import write_whole
-from harness.model import events
+from harness.model import clock, events
 from harness.model.results import Results, advance
 from harness.report.terminal.console import Console
 from harness.report.terminal.reporter import TerminalReporter
@@ -32,7 +31,7 @@ class Screen:
 
     def after_tick(self, monkeypatch, seconds):
         before = len(self.text)
-        monkeypatch.setattr(time, "time", lambda: START + seconds)
+        monkeypatch.setattr(clock, "now", lambda: START + seconds)
         self.reporter.tick(self.results)
         return self.text[before:]
 
@@ -51,7 +50,7 @@ def ordinary_terminal(monkeypatch):
         "LINES": "24",
     }.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(time, "time", lambda: START)
+    monkeypatch.setattr(clock, "now", lambda: START)
 
 
 BUSY = [

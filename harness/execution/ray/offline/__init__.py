@@ -1,0 +1,1 @@
+"""This goes on the PYTHONPATH of an embedded Ray, so that each of its Pythons loads `sitecustomize`."""
