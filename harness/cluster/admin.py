@@ -11,7 +11,7 @@ from harness.cluster.client.api import Api
 from harness.cluster.client.kubeconfig import read_kubeconfig
 from harness.cluster.errors import KindFailed
 from harness.cluster.kind.cluster import KindCluster
-from harness.cluster.monitor import Monitor
+from harness.cluster.monitor import Monitor, foreign_taints
 from harness.errors import InfrastructureError, UsageError
 from harness.masking.masker import Masker
 from harness.model.plan import ClusterSpec
@@ -100,7 +100,7 @@ class Admin:
         self._say(counted(len(names), "node"))
         for name in names:
             if name not in usable:
-                self._say(f"  {name}: not usable (not ready, cordoned or tainted)")
+                self._say(f"  {name}: not usable (not ready, or cordoned)")
                 continue
             taken = pods.total(
                 pod.requests for pod in capacity.system_pods + capacity.other_pods if pod.node == name
@@ -111,7 +111,8 @@ class Admin:
                 for key in dict.fromkeys(("cpus", "memory", "gpus", *(key for key in offered if "/" in key)))
                 if offered.get(key)
             ]
-            self._say(f"  {name}: {', '.join(parts)}")
+            taints = ", ".join(foreign_taints(usable[name]))
+            self._say(f"  {name}: {', '.join(parts)}" + (f"; tainted {taints}" if taints else ""))
 
     @contextlib.contextmanager
     def _kind(self) -> Iterator[KindCluster]:

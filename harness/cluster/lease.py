@@ -8,21 +8,20 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
 
 from harness import threads
 from harness.cluster import namespaces
 from harness.cluster.client.api import Api
-from harness.cluster.completion import STOPPED, Completion
 from harness.cluster.diagnostics.diagnose import Diagnosis
 from harness.cluster.diagnostics.recorder import Recorder
 from harness.cluster.errors import ApiError
 from harness.cluster.manifests import Manifests
 from harness.cluster.monitor import Monitor
+from harness.cluster.owner import LeaseOwner
 from harness.cluster.parallel import run_together
 from harness.cluster.pods import has_ended
+from harness.cluster.verdicts.completion import STOPPED, Completion
 from harness.errors import HarnessError, InfrastructureError, describe_error
-from harness.model.events import Event
 from harness.model.findings import StepResult
 from harness.model.plan import ClusterSpec, Notebook, Workload
 from harness.model.records import Status
@@ -46,21 +45,10 @@ class LeaseContext:
     output: Path
     warn: Callable[[str], None]
     hurried: threading.Event  # the run is ending, with no time to let pods stop in peace
+    verbose: bool
+    version: tuple[int, ...]  # of Kubernetes
     why_lost: str = ""
     ended: threading.Event = field(default_factory=threading.Event)  # closed, or lost for good
-
-
-class LeaseOwner(Protocol):
-    """The attempt, as its lease sees it. All of this can be used from any thread."""
-
-    ending: Verdict | None  # what it has been told to end with
-
-    @property
-    def is_crowded_out(self) -> bool: ...
-
-    def end(self, verdict: Verdict) -> None: ...
-
-    def publish(self, event: Event) -> None: ...
 
 
 class Lease:
@@ -87,7 +75,7 @@ class Lease:
         self._workload = notebook.workload or Workload()
         self._recorder = Recorder(self._api, self.namespace)
         self._completion = Completion(
-            self._api, self.namespace, [one.resource for one in self._workload.must_complete]
+            self._api, self.namespace, self._workload, owner, lambda _: True, log.info
         )
         self._opened = 0.0
         self._exists = False
@@ -104,7 +92,9 @@ class Lease:
 
         def wait() -> None:
             verdicts.append(
-                self._completion.wait(lambda: self._owner.ending, stopped, lambda: self._context.why_lost)
+                self._completion.wait(
+                    stopped, lambda: self._context.why_lost, self._context.version >= (1, 31)
+                )
             )
 
         if not self._workload.must_complete:
@@ -175,7 +165,9 @@ class Lease:
                 if self.is_released or stopped.is_set() or context.ended.is_set():
                     raise InfrastructureError(context.why_lost or "the run is ending")
                 self._opened, self.may_be_left = time.time(), True
-            context.monitor.adopt(self.namespace, (self._name, self._attempt), self._recorder.on_pod)
+            context.monitor.adopt(
+                self.namespace, (self._name, self._attempt), self._recorder.on_pod, lambda _: True
+            )
             namespaces.create(self._api, self.namespace, context.run_id, self._name, self._attempt, stopped)
             self._exists = True
 
@@ -210,7 +202,7 @@ class Lease:
 
     def _await_no_pods(self) -> bool:
         context, deadline = self._context, time.monotonic() + FORCE_AFTER_SECONDS
-        while context.monitor.has_pods(self.namespace) or self._server_has_pods():
+        while context.monitor.pod_uids(self.namespace) or self._server_has_pods():
             if time.monotonic() > deadline or context.ended.is_set() or context.hurried.wait(0.05):
                 return False
         return True

@@ -1,34 +1,41 @@
 """Watches the cluster's nodes and pods, and turns them into ClusterCapacity snapshots."""
 
+import logging
 import threading
+import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness import threads
-from harness.cluster import pods
+from harness.cluster import namespaces, pods
 from harness.cluster.client.api import Api
 from harness.cluster.client.kubeconfig import Json
 from harness.cluster.client.watch import Watch
-from harness.cluster.errors import AccessDenied
+from harness.cluster.errors import ApiError
 from harness.model.capacity import AttemptKey, ClusterCapacity, ClusterNode, PodRequest, Resources
 from harness.model.records import ClusterFacts
 
+log = logging.getLogger(__name__)
+
 COALESCE_SECONDS = 0.1
+OTHER_RUNS_SECONDS = 3.0  # how often to ask which other runs are alive, while they have pods
 _SYSTEM_NAMESPACES = ("kube-system", "local-path-storage")  # the latter is Kind's
-
-
-@dataclass(frozen=True)
-class _Pod:
-    namespace: str
-    request: PodRequest
-    is_system: bool
-    is_unschedulable: bool
 
 
 @dataclass(frozen=True)
 class _Owner:
     key: AttemptKey
     on_pod: Callable[[Json, bool], None]
+    is_new: Callable[[Json], bool]
+
+
+@dataclass(frozen=True)
+class _Pod:
+    namespace: str
+    owner: _Owner | None
+    request: PodRequest
+    is_system: bool
+    is_unschedulable: bool
 
 
 def is_ready(node: Json) -> bool:
@@ -37,16 +44,29 @@ def is_ready(node: Json) -> bool:
 
 
 def usable_node(node: Json) -> ClusterNode | None:
-    """Return None for a node that an ordinary pod, or one that asks for a GPU, could not use."""
-    spec = node.get("spec", {})
-    taints = {taint["key"] for taint in spec.get("taints") or [] if taint["effect"] != "PreferNoSchedule"}
-    if not is_ready(node) or spec.get("unschedulable") or taints - {pods.GPU}:
+    """Return None for a node that is cordoned or not ready."""
+    spec, metadata = node.get("spec", {}), node["metadata"]
+    if not is_ready(node) or spec.get("unschedulable"):
         return None
+    taints = {taint["key"] for taint in spec.get("taints") or [] if taint["effect"] != "PreferNoSchedule"}
     allocatable = pods.amounts(node["status"].get("allocatable"))
-    return ClusterNode(node["metadata"]["name"], allocatable, gpu_pods_only=bool(taints))
+    return ClusterNode(
+        metadata["name"], allocatable, taints=tuple(sorted(taints)), labels=metadata.get("labels") or {}
+    )
+
+
+def foreign_taints(node: ClusterNode) -> list[str]:
+    """Those that a pod does not get past merely by asking for the node's GPUs or other devices."""
+    return [taint for taint in node.taints if taint != pods.GPU and taint not in node.allocatable]
 
 
 class Monitor:
+    """The run's one view of all nodes and pods.
+
+    `start` lists them and begins to watch. After `start_publishing`, each change leads to a snapshot. An
+    attempt `adopt`s its namespace before it has pods, and `disown`s it once they are gone or kept.
+    """
+
     def __init__(self, api: Api, publish: Callable[[ClusterCapacity], None]) -> None:
         self._api, self._publish = api, publish
         self._lock = threading.Lock()
@@ -57,6 +77,7 @@ class Monitor:
         self._is_kind = False
         self._pods: dict[str, _Pod] = {}
         self._owners: dict[str, _Owner] = {}
+        self._of_live_runs: set[str] = set()  # namespaces
         self._published: ClusterCapacity | None = None
         self._watches = [Watch(api, "/api/v1/nodes", self._on_node), Watch(api, "/api/v1/pods", self._on_pod)]
 
@@ -64,9 +85,11 @@ class Monitor:
         for watch in self._watches:
             watch.start(self._stopped)
 
-    def start_publishing(self) -> None:
+    def start_publishing(self, run_id: str) -> None:
+        self._find_other_runs(run_id, self._suspects())
         self.publish_now()
         threads.start("cluster capacity", self._publish_changes)
+        threads.start("other runs", lambda: self._follow_other_runs(run_id))
 
     def stop(self) -> None:
         self._stopped.set()
@@ -75,15 +98,20 @@ class Monitor:
             watch.stop()
 
     @property
-    def denial(self) -> AccessDenied | None:
-        """A missing permission that keeps the snapshots from being true."""
-        errors = [watch.error for watch in self._watches]
-        return next((e for e in errors if isinstance(e, AccessDenied) and e.status == 403), None)
+    def failure(self) -> ApiError | None:
+        """What keeps the snapshots from being true."""
+        return next(filter(None, (watch.failure for watch in self._watches)), None)
 
-    def adopt(self, namespace: str, key: AttemptKey, on_pod: Callable[[Json, bool], None]) -> None:
-        """Count the namespace's pods as that attempt's, and pass on their every change."""
+    def adopt(
+        self,
+        namespace: str,
+        key: AttemptKey,
+        on_pod: Callable[[Json, bool], None],
+        is_new: Callable[[Json], bool],
+    ) -> None:
+        """Count the namespace's new pods as that attempt's, and pass on their every change."""
         with self._lock:
-            self._owners[namespace] = _Owner(key, on_pod)
+            self._owners[namespace] = _Owner(key, on_pod, is_new)
 
     def disown(self, namespace: str) -> None:
         """Pods that are left become other people's. Returns once a snapshot has said so."""
@@ -91,9 +119,10 @@ class Monitor:
             self._owners.pop(namespace, None)
         self.publish_now()
 
-    def has_pods(self, namespace: str) -> bool:
+    def pod_uids(self, namespace: str) -> set[str]:
+        """Of those that have not ended."""
         with self._lock:
-            return any(pod.namespace == namespace for pod in self._pods.values())
+            return {uid for uid, pod in self._pods.items() if pod.namespace == namespace}
 
     def snapshot(self) -> ClusterCapacity:
         system, others = [], []
@@ -102,11 +131,13 @@ class Monitor:
         with self._lock:
             nodes = tuple(node for _, node in sorted(self._nodes.items()) if node)
             for pod in self._pods.values():
-                if owner := self._owners.get(pod.namespace):
-                    ours.setdefault(owner.key, []).append(pod.request)
+                if pod.owner and pod.owner is self._owners.get(pod.namespace):
+                    ours.setdefault(pod.owner.key, []).append(pod.request)
                     unschedulable |= pod.is_unschedulable
                 elif pod.is_system:
                     system.append(pod.request)
+                elif pod.namespace in self._of_live_runs:
+                    others.append(replace(pod.request, of_live_run=True))
                 else:
                     others.append(pod.request)
         our_pods = {key: tuple(requests) for key, requests in ours.items()}
@@ -117,7 +148,7 @@ class Monitor:
         capacity = self.snapshot()
         offered = {}
         for key in ("cpus", "memory", "gpus"):
-            each = [node.allocatable.get(key, 0) for node in capacity.nodes]
+            each = [node.allocatable.get(key, 0) for node in capacity.nodes if not foreign_taints(node)]
             amount = max(each, default=0) if capacity.shares_host and key != "gpus" else sum(each)
             offered[key] = min(amount, cap.get(key, amount))
         with self._lock:
@@ -137,6 +168,27 @@ class Monitor:
             if self._stopped.is_set():
                 return
 
+    def _suspects(self) -> set[str]:
+        with self._lock:
+            others = {pod.namespace for pod in self._pods.values()} - self._owners.keys()
+        return set(filter(namespaces.looks_like_ours, others))
+
+    def _follow_other_runs(self, run_id: str) -> None:
+        """Asked, not watched: a run dies without any change to its namespaces."""
+        known, asked = set[str](), 0.0
+        while not self._stopped.wait(0.25):
+            suspects = self._suspects()
+            if suspects - known or (suspects and time.monotonic() > asked + OTHER_RUNS_SECONDS):
+                known, asked = suspects, time.monotonic()
+                self._find_other_runs(run_id, suspects)
+                self._changed.set()
+
+    def _find_other_runs(self, run_id: str, suspects: set[str]) -> None:
+        try:
+            self._of_live_runs = namespaces.in_use_by_others(self._api, run_id) if suspects else set()
+        except ApiError as error:
+            log.warning("cannot tell which other runs are alive: %s", error)
+
     def _on_node(self, node: Json, is_deleted: bool) -> None:
         with self._lock:
             if is_deleted:
@@ -150,22 +202,30 @@ class Monitor:
         metadata = pod["metadata"]
         with self._lock:
             owner = self._owners.get(metadata["namespace"])
+            owner = owner if owner and owner.is_new(pod) else None
             if is_deleted or pods.has_ended(pod):
                 self._pods.pop(metadata["uid"], None)
             else:
-                self._pods[metadata["uid"]] = _slim(pod)
+                self._pods[metadata["uid"]] = _slim(pod, owner)
         self._changed.set()
         if owner:
             owner.on_pod(pod, is_deleted)
 
 
-def _slim(pod: Json) -> _Pod:
+def _slim(pod: Json, owner: _Owner | None) -> _Pod:
     metadata = pod["metadata"]
     namespace = metadata["namespace"]
-    owners = {owner["kind"] for owner in metadata.get("ownerReferences") or []}
+    makers = {maker["kind"] for maker in metadata.get("ownerReferences") or []}
     return _Pod(
         namespace,
-        PodRequest(f"{namespace}/{metadata['name']}", pods.requests(pod), pod["spec"].get("nodeName")),
-        is_system=namespace in _SYSTEM_NAMESPACES or bool(owners & {"DaemonSet", "Node"}),
+        owner,
+        PodRequest(
+            f"{namespace}/{metadata['name']}",
+            pods.requests(pod),
+            pod["spec"].get("nodeName"),
+            lacks_room=pods.lacks_room(pod),
+            created=pods.timestamp(metadata.get("creationTimestamp")),
+        ),
+        is_system=namespace in _SYSTEM_NAMESPACES or bool(makers & {"DaemonSet", "Node"}),
         is_unschedulable=bool(pods.why_unschedulable(pod)) and not pods.is_leaving(pod),
     )

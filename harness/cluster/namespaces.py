@@ -25,6 +25,7 @@ NOTEBOOK = "nbharness/notebook"
 ATTEMPT = "nbharness/attempt"
 PROCESS = "nbharness/process"  # machine/pid/start: decides on the same machine, at once
 HEARTBEAT = "nbharness/heartbeat"  # by the server's clock: decides on any other machine
+KEPT = "nbharness/kept"  # its attempt is over, so its pods will not make way
 
 HEARTBEAT_SECONDS = 60
 DEAD_AFTER_SECONDS = 600
@@ -39,6 +40,10 @@ def _digest(text: str, length: int) -> str:
 def namespace_name(run_id: str, notebook: str, attempt: int) -> str:
     words = re.sub("[^a-z0-9]+", "-", notebook.lower())[-36:].strip("-")
     return "-".join(filter(None, ("nb", words, _digest(repr((run_id, notebook, attempt)), 10))))
+
+
+def looks_like_ours(name: str) -> bool:
+    return bool(re.fullmatch("nb-(.*-)?[0-9a-f]{10}", name))
 
 
 def run_label(run_id: str) -> str:
@@ -93,6 +98,11 @@ def mark_ended(api: Api, name: str) -> None:
         _annotate(api, name, {PROCESS: None, HEARTBEAT: "0"})
 
 
+def mark_kept(api: Api, name: str) -> None:
+    with contextlib.suppress(ApiError):
+        _annotate(api, name, {KEPT: "true"})
+
+
 def mark_alive(api: Api, name: str) -> None:
     _annotate(api, name, {HEARTBEAT: str(round(api.server_time()))})
 
@@ -144,6 +154,17 @@ def is_of_dead_run(namespace: Json, server_time: float) -> bool:
             return _process_mark(int(match[1])) != mark
     heartbeat = annotations.get(HEARTBEAT, "")
     return heartbeat.isdecimal() and server_time - int(heartbeat) > DEAD_AFTER_SECONDS
+
+
+def in_use_by_others(api: Api, run_id: str) -> set[str]:
+    """The namespaces in which other live runs have an attempt."""
+    return {
+        namespace["metadata"]["name"]
+        for namespace in ours(api, retry_seconds=0, seconds=10)
+        if namespace["metadata"]["labels"][RUN] != run_label(run_id)
+        and KEPT not in (namespace["metadata"].get("annotations") or {})
+        and not is_of_dead_run(namespace, api.server_time())
+    }
 
 
 def _machine() -> str:

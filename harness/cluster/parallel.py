@@ -1,11 +1,14 @@
 """Runs jobs side by side for a bounded time. Its threads never keep the process from ending."""
 
+import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
 
 from harness import threads
+
+log = logging.getLogger(__name__)
 
 THREADS = 8
 
@@ -24,6 +27,7 @@ def run_together(jobs: Iterable[Callable[[], object]], is_over: Callable[[], boo
             try:
                 job()
             except Exception as error:
+                log.info("a request failed: %r", error)  # by now, nobody may be waiting for it
                 errors.append(error)
 
     for thread in [threads.start("cluster request", work) for _ in range(min(THREADS, len(waiting)))]:

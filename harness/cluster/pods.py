@@ -8,9 +8,9 @@ from datetime import datetime
 from enum import IntEnum
 
 from harness.cluster.client.kubeconfig import Json
-from harness.units import parse_quantity
 
 GPU = "nvidia.com/gpu"
+LARGEST_AMOUNT = 2.0**63  # the server stores "1e400", which no float holds
 _OUR_NAMES = {"cpu": "cpus", GPU: "gpus"}
 _IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 _START_REASONS = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
@@ -44,7 +44,12 @@ def timestamp(text: str | None) -> float:
 
 
 def amounts(quantities: Mapping[str, str] | None) -> dict[str, float]:
-    return {_OUR_NAMES.get(name, name): parse_quantity(value) for name, value in (quantities or {}).items()}
+    from kubernetes.utils import parse_quantity  # slow to import, and not needed without a cluster
+
+    return {
+        _OUR_NAMES.get(name, name): min(float(parse_quantity(value)), LARGEST_AMOUNT)
+        for name, value in (quantities or {}).items()
+    }
 
 
 def total(requests: Iterable[Mapping[str, float]]) -> Counter[str]:
@@ -91,6 +96,11 @@ def why_unschedulable(pod: Json) -> str | None:
             message = condition.get("message", "").split(" preemption:")[0].split(" no new claims")[0]
             return str(message).rstrip(". ,") or "no reason was given"
     return None
+
+
+def lacks_room(pod: Json) -> bool:
+    why = why_unschedulable(pod) or ""
+    return ("Insufficient " in why or "Too many pods" in why) and not is_leaving(pod)
 
 
 def containers(pod: Json) -> Iterator[tuple[str, bool, Json]]:

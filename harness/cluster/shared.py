@@ -1,9 +1,11 @@
 """The one cluster that a run shares: getting it, keeping in touch with it, and leaving it clean."""
 
 import contextlib
+import json
+import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,11 +15,12 @@ from harness.cluster.client.api import Api
 from harness.cluster.client.kubeconfig import Json, read_kubeconfig
 from harness.cluster.errors import ApiError, KindFailed, KindMissing
 from harness.cluster.kind.cluster import KindCluster
-from harness.cluster.lease import Lease, LeaseContext, LeaseOwner
+from harness.cluster.lease import Lease, LeaseContext
 from harness.cluster.monitor import Monitor
+from harness.cluster.owner import LeaseOwner
 from harness.cluster.parallel import run_together
 from harness.cluster.pods import is_leaving
-from harness.errors import HarnessError
+from harness.errors import HarnessError, InfrastructureError
 from harness.masking.masker import Masker
 from harness.model.capacity import ClusterCapacity
 from harness.model.events import ClusterFailed, ClusterProgressed, ClusterReady, RunWarned
@@ -49,6 +52,14 @@ def check_cluster_spec(spec: ClusterSpec) -> None:
 
 
 class SharedCluster:
+    """The run's connection to its cluster, from which each attempt takes a `lease`.
+
+    `start` creates or reaches the cluster on a thread of its own, which then stays to check that the server
+    answers and to renew the namespaces' heartbeats. All news goes to `notify`. `close` releases what is
+    still leased, waits for the namespaces to go, and deletes a Kind cluster that this run created. Only
+    its first call does that work; a later one, from any thread, can only shorten the wait.
+    """
+
     def __init__(
         self,
         spec: ClusterSpec,
@@ -60,6 +71,8 @@ class SharedCluster:
         keep_cluster: bool,
         masker: Masker,
         notify: Callable[[Notice], None],
+        verbose: bool = False,
+        replaces_kept: Sequence[Notebook] = (),
     ) -> None:
         self.is_on_loopback = False
         self._spec, self._root, self._run_id, self._scratch, self._output = (
@@ -70,6 +83,8 @@ class SharedCluster:
             output,
         )
         self._keep_cluster, self._masker, self._notify = keep_cluster, masker, notify
+        self._verbose, self._replaces_kept = verbose, replaces_kept
+        self._why_unavailable = ""
         self._closing = threading.Event()
         self._hurried = threading.Event()
         self._close_by = float("inf")
@@ -95,6 +110,14 @@ class SharedCluster:
             self._settled.clear()
             threads.start("cluster", self._serve)
 
+    def kubeconfig(self, stopped: threading.Event) -> str:
+        """Wait until the cluster is ready, and return a kubeconfig for it; or raise InfrastructureError."""
+        while not (context := self._context):
+            if self._why_unavailable or self._closing.is_set() or stopped.wait(0.05):
+                raise InfrastructureError(self._why_unavailable or "stopped before the cluster was ready")
+        source = context.api.kubeconfig
+        return json.dumps(source.document(source.user(self._masker)), indent=1)
+
     def lease(
         self, notebook: Notebook, attempt: int, on_pods_gone: Callable[[], None], owner: LeaseOwner
     ) -> Lease:
@@ -109,12 +132,13 @@ class SharedCluster:
 
     def close(self, seconds: float | None) -> None:
         """With `seconds`, the run was interrupted. A second call may shorten a first that still waits."""
-        if seconds is not None:
-            self._close_by = min(self._close_by, time.monotonic() + seconds)
-            self._hurried.set()
-        if self._closing.is_set():
-            return
-        self._closing.set()
+        with self._lock:
+            if seconds is not None:
+                self._close_by = min(self._close_by, time.monotonic() + seconds)
+                self._hurried.set()
+            if self._closing.is_set():
+                return
+            self._closing.set()
         self._wait([self._settled], 2)
         if context := self._context:
             self._leave(context)
@@ -125,6 +149,7 @@ class SharedCluster:
         try:
             context = self._connect()
         except KindMissing as error:
+            self._why_unavailable = str(error)
             if not self._closing.is_set():
                 self._notify(ClusterUnavailable(Status.SKIPPED, str(error)))
             return
@@ -157,18 +182,20 @@ class SharedCluster:
             self._output,
             self._warn,
             self._hurried,
+            self._verbose,
+            tuple(map(int, re.findall("[0-9]+", version)[:2])),
         )
         try:
             monitor.start()
             if self._closing.is_set():
                 raise ApiError("the run has ended")
-        except ApiError:
+        except Exception:
             monitor.stop()
             raise
         self._context = context
         name = spec.kind.name if spec.kind else api.kubeconfig.context
         self._notify(ClusterReady(monitor.facts(name, version, spec.capacity)))
-        monitor.start_publishing()
+        monitor.start_publishing(self._run_id)
         if INSIDE_A_POD.is_dir():
             self._warn(
                 "This runs inside a pod, where the Kubeflow SDK ignores a notebook's own kubeconfig. "
@@ -192,6 +219,7 @@ class SharedCluster:
             self._give_up(ClusterFailed(self._masker.mask(f"cannot use the cluster: {reason}"), "", logs))
 
     def _give_up(self, failure: ClusterFailed) -> None:
+        self._why_unavailable = failure.reason
         self._notify(failure)
         self._notify(ClusterUnavailable(Status.ERROR, failure.reason))
 
@@ -209,8 +237,8 @@ class SharedCluster:
                         return f"the cluster went away: for {format_duration(LOST_AFTER_SECONDS)}, {error}"
                     continue
             failing_since = None
-            if denial := context.monitor.denial:
-                return f"cannot follow the cluster's capacity: {denial}"
+            if failure := context.monitor.failure:
+                return f"cannot follow the cluster's capacity: {failure}"
             if asked - last_heartbeat >= namespaces.HEARTBEAT_SECONDS:
                 last_heartbeat = asked
                 self._renew_heartbeats(api)

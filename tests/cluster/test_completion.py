@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from harness.cluster.completion import Verdict
 from harness.model.records import Status
+from harness.model.verdict import Verdict
 from tests.cluster.support import ON_CONTROL_PLANE, crd, install_crd, job, pod
 from tests.support import wait_until
 
@@ -76,7 +76,7 @@ def test_an_object_deleted_unfinished_warns_before_the_last_cell_and_fails_after
     lease = run.open(must_complete=("tasks",))
     plane.call("DELETE", make_task(lease, "early"))
     assert run.verdict(lease) == Verdict(
-        Status.PASSED, "", ["must_complete: Task early was deleted before it completed"]
+        warnings=("must_complete: Task early was deleted before it completed",)
     )
     threading.Timer(3, plane.call, ("DELETE", make_task(lease, "late"))).start()
     assert run.verdict(lease).reason == "Task late was deleted before it completed"
@@ -105,6 +105,6 @@ def test_a_stop_before_the_watches_have_caught_up_is_no_pass(start_run, relay):
     completion = run.open(must_complete=("jobs",))._completion  # the lease would race it to the answer
     relay.hang()
     run.stopped.set()
-    verdict = completion.wait(lambda: None, run.stopped, lambda: "")
+    verdict = completion.wait(run.stopped, lambda: "", True)
     relay.restore()
     assert verdict == Verdict(Status.CANCELLED, "stopped while waiting for must_complete")

@@ -35,7 +35,11 @@ def test_only_usable_nodes_count_also_in_a_list_of_many_pages(start_run, monkeyp
     ready, capacity = run.notices[:2]
     assert ready.facts.capacity == Resources(cpus=6, memory=16 * GIB, gpus=2)
     assert len(ready.facts.nodes) == 5 and ready.facts.version.startswith("v1.")
-    assert [(node.name, node.gpu_pods_only) for node in capacity.nodes] == [("cpu", False), ("gpu", True)]
+    assert {node.name: node.taints for node in capacity.nodes} == {
+        "cpu": (),
+        "gpu": (GPU,),
+        "reserved": ("team",),
+    }
     assert capacity.nodes[0].allocatable == {"cpus": 4, "memory": 8 * GIB, "pods": 110, "example.com/fpga": 1}
     assert run.cluster.is_on_loopback and not capacity.shares_host
 

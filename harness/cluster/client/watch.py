@@ -1,22 +1,28 @@
 """Keeps up with a collection of objects, through broken connections and expired versions."""
 
 import json
+import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from harness import threads
 from harness.cluster.client.api import Api, Stream
 from harness.cluster.client.kubeconfig import Json
-from harness.cluster.errors import ApiError
+from harness.cluster.errors import AccessDenied, ApiError
 
+log = logging.getLogger(__name__)
+
+FAILING_SECONDS = 90  # longer than it takes to find the whole cluster lost
 WATCH_SECONDS = 120  # then the server ends it, so that a connection which died silently is noticed
 
 
 class Watch:
     """Calls `on_change(object, is_deleted)` for what exists, and then from a thread for each change.
 
-    An object that went while the watch was broken is told as deleted with its identity alone.
+    An object that went while the watch was broken is told as deleted with its identity alone. The server's
+    refusals are retried, and show in `failure`. Any other exception goes to the thread's supervisor.
     """
 
     def __init__(self, api: Api, path: str, on_change: Callable[[Json, bool], None]) -> None:
@@ -26,7 +32,14 @@ class Watch:
         self._is_stopped = False
         self._version = ""
         self._known: dict[str, Json] = {}
-        self.error: ApiError | None = None  # why it is behind just now
+        self._error: tuple[ApiError, float] | None = None  # why it is behind just now, and since when
+
+    @property
+    def failure(self) -> ApiError | None:
+        """Why it cannot be trusted any more: a missing permission, or an error that does not pass."""
+        error, since = self._error or (None, time.monotonic())
+        is_denied = isinstance(error, AccessDenied) and error.status == 403
+        return error if is_denied or time.monotonic() - since > FAILING_SECONDS else None
 
     def start(self, stopped: threading.Event | None = None) -> None:
         self._list(self._stream, stopped)
@@ -37,21 +50,32 @@ class Watch:
             self._is_stopped = True
             self._stream.end()
 
-    def catch_up(self) -> None:
-        """Return, after a second, once every change up to now has been told.
+    def catch_up(self, tries: Sequence[int]) -> bool:
+        """Tell the present state of every object, from a listing. Return whether no change was missed.
 
-        A listing would not do: it has nothing of an object that came and went.
+        A listing has nothing of an object that came and went. So the watch is first read, for each of
+        `tries` seconds, until it reaches the server's present version.
         """
         with self._lock:
             if self._is_stopped:
-                return
+                return False
             self._stream.end()
             stream = self._stream = Stream()
-        try:
-            self._watch(stream, seconds=1)
-        except ApiError:
-            self._list(stream, stream.ended)
+        is_whole = False
+        if tries:
+            first_page = self._api.get(self._path, query={"limit": 1}, stopped=stream.ended)
+            goal = first_page["metadata"]["resourceVersion"]
+            try:
+                is_whole = self._has_reached(goal) or any(self._watch(stream, limit, goal) for limit in tries)
+            except ApiError as error:
+                log.warning("the watch of %s could not catch up: %s", self._path, error)
+        self._list(stream, stream.ended)
         self._follow_in_thread()
+        return is_whole
+
+    def _has_reached(self, goal: str) -> bool:
+        are_numbers = self._version.isdecimal() and goal.isdecimal()
+        return int(self._version) >= int(goal) if are_numbers else self._version == goal
 
     def _follow_in_thread(self) -> None:
         stream = self._stream
@@ -65,12 +89,14 @@ class Watch:
                     self._list(stream, stream.ended)
                 is_expired = False
                 self._watch(stream, WATCH_SECONDS)
-                self.error = None
+                self._error = None
                 stream.ended.wait(0.1)
             except ApiError as error:
                 # 410: the version is too old. 504: too new, after the server's store was restored.
                 is_expired |= error.status in (410, 504)
-                self.error = error
+                if not (self._error or stream.ended.is_set()):
+                    log.warning("the watch of %s broke: %s", self._path, error)
+                self._error = error, self._error[1] if self._error else time.monotonic()
                 stream.ended.wait(0.1 if error.status in (0, 410) else 1)
 
     def _list(self, stream: Stream, stopped: threading.Event | None) -> None:
@@ -84,7 +110,8 @@ class Watch:
             self._tell(stream, {"metadata": metadata}, True)
         self._version = version
 
-    def _watch(self, stream: Stream, seconds: int) -> None:
+    def _watch(self, stream: Stream, seconds: int, goal: str = "") -> bool:
+        """Return True at once if it reaches the version `goal`."""
         query = {
             "watch": "true",
             "resourceVersion": self._version,
@@ -92,14 +119,18 @@ class Watch:
             "timeoutSeconds": seconds,
         }
         for event in _documents(stream.read(self._api, self._path, query=query, seconds=seconds + 15)):
-            item, self.error = event["object"], None
+            item = event["object"]
             if event["type"] == "ERROR":
                 raise ApiError(item.get("message", ""), item.get("code", 500))
+            self._error = None
             if event["type"] != "BOOKMARK":
                 self._tell(stream, item, event["type"] == "DELETED")
             with self._lock:
                 if not stream.ended.is_set():
                     self._version = item["metadata"]["resourceVersion"]
+            if goal and self._has_reached(goal):
+                return True
+        return False
 
     def _tell(self, stream: Stream, item: Json, is_deleted: bool) -> None:
         metadata = item["metadata"]

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from harness.cluster import pods
-from harness.cluster.completion import outcome
 from harness.cluster.diagnostics.evidence import Evidence
 from harness.cluster.text import last_lines
+from harness.cluster.verdicts.rules import outcome
 from harness.masking.masker import Masker
 from harness.model.records import Status
 from harness.text import one_line

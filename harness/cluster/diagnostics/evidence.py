@@ -12,11 +12,11 @@ from harness.cluster import pods
 from harness.cluster.client.api import Api
 from harness.cluster.client.discovery import Resource, discover
 from harness.cluster.client.kubeconfig import Json
-from harness.cluster.completion import status_of
 from harness.cluster.diagnostics.logs import fetch_log
 from harness.cluster.diagnostics.recorder import PodHistory, Recorder
 from harness.cluster.errors import ApiError
 from harness.cluster.parallel import after, run_together
+from harness.cluster.verdicts.rules import status_of
 from harness.limits import OBJECT_STATUS_BYTES, POD_LOGS, POD_RECORDS
 from harness.model.diagnostics import ContainerRecord, Diagnostics, ObjectRecord, PodRecord
 from harness.text import one_line

@@ -1,0 +1,224 @@
+"""`workload.must_complete`: whether the notebook's Jobs, Pods and custom resources ended well."""
+
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from harness.cluster.client.api import Api
+from harness.cluster.client.discovery import Resource, discover, find_resource
+from harness.cluster.client.kubeconfig import Json
+from harness.cluster.client.watch import Watch
+from harness.cluster.errors import ApiError
+from harness.cluster.owner import LeaseOwner
+from harness.cluster.parallel import run_together
+from harness.cluster.pods import is_leaving
+from harness.cluster.verdicts import rules
+from harness.cluster.verdicts.strays import Strays
+from harness.errors import did_you_mean
+from harness.model.plan import MustComplete, Workload
+from harness.model.records import Status
+from harness.model.verdict import Verdict, warned
+from harness.text import one_line, some_of
+
+log = logging.getLogger(__name__)
+
+STOPPED = Verdict(Status.CANCELLED, "stopped while waiting for must_complete")
+CATCH_UP_SECONDS = (3, 12)  # the server marks a watch's place 2 s before it ends it
+UNPROVEN = (
+    "must_complete: the API server's watch lagged, so the verdict rests on a listing, "
+    "which cannot show an object that was made and deleted in the last moments"
+)
+
+
+@dataclass(frozen=True)
+class _Tracked:
+    entry: MustComplete
+    name: str  # Kind name
+    status: Status | None
+    why: str  # it failed, or its status cannot be read
+    is_deleted: bool
+    can_end: bool
+
+    @property
+    def failure(self) -> Verdict:
+        return Verdict(Status.FAILED, f"{self.name} failed: {self.why}".rstrip(": "))
+
+
+class Completion:
+    """Follows the objects of `must_complete` through one attempt.
+
+    `watch` starts before the first cell, so that a Job which fails and is then cleaned up still counts.
+    From then on a failed object ends the attempt at once. After the last cell, `wait` catches up with the
+    server and returns the verdict. `stop` ends the watches.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        namespace: str,
+        workload: Workload,
+        owner: LeaseOwner,
+        is_new: Callable[[Json], bool],
+        say: Callable[[str], None],
+    ) -> None:
+        self._api, self._namespace, self._entries = api, namespace, workload.must_complete
+        self._owner, self._is_new, self._say = owner, is_new, say
+        self._strays = Strays(api, [name for name in workload.namespaces_in_code if name != namespace])
+        self._changed = threading.Condition()
+        self._watches: dict[MustComplete, Watch] = {}
+        self._tracked: dict[tuple[str, MustComplete], _Tracked] = {}  # by uid and entry
+        self._is_stopped = False
+
+    def watch(self, stopped: threading.Event) -> list[str]:
+        """Start on each entry that the cluster serves by now; return what is wrong with the others."""
+        pending = [entry for entry in dict.fromkeys(self._entries) if entry not in self._watches]
+        served = discover(self._api, stopped=stopped) if pending else []
+        resources = [resource for resource in served if resource.is_namespaced and resource.can_watch]
+        mistakes = []
+        for entry in pending:
+            name, _, only = entry.resource.partition("/")
+            if resource := find_resource(resources, name):
+                on_change = partial(self._on_change, entry, resource)
+                self._watches[entry] = Watch(self._api, resource.path(self._namespace), on_change)
+                self._watches[entry].start(stopped)
+                self._strays.watch(resource, only, stopped)
+            else:
+                advice = did_you_mean(name, [r.plural for r in resources]) or " Is its CRD installed?"
+                mistakes.append(f'must_complete: the cluster has no namespaced resource "{name}".{advice}')
+        if self._is_stopped:
+            self.stop()
+        return mistakes
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        for watch in self._all_watches():
+            watch.stop()
+
+    def states(self) -> dict[str, bool]:
+        """The uid of each object, and whether it is still there and has yet to end."""
+        with self._changed:
+            awaited = {
+                uid for (uid, _), each in self._tracked.items() if not (each.status or each.is_deleted)
+            }
+            return {uid: uid in awaited for uid, _ in self._tracked}
+
+    def why_strayed(self) -> str:
+        """Say so if the notebook made none of its objects, while one appeared where its code points."""
+        return "" if self._tracked else self._strays.complaint()
+
+    def wait(self, stopped: threading.Event, why_lost: Callable[[], str], can_prove: bool) -> Verdict:
+        """`can_prove`: the server tells a watch that it has caught up, as Kubernetes does from 1.31."""
+        try:
+            if mistakes := self.watch(stopped):
+                return Verdict(Status.FAILED, mistakes[0])
+            is_proven = self._catch_up(CATCH_UP_SECONDS if can_prove else (1,), stopped)
+            with self._changed:
+                dropped = {
+                    key: one for key, one in self._tracked.items() if one.is_deleted and not one.status
+                }
+            warnings = [
+                f"must_complete: {one.name} was deleted before it completed" for one in dropped.values()
+            ]
+            is_fresh, said = True, set[str]()
+            while not stopped.is_set():
+                with self._changed:
+                    awaited = [each for key, each in self._tracked.items() if key not in dropped]
+                    verdict = self._judge(awaited, why_lost())
+                    if not verdict:
+                        is_fresh = False
+                        self._say_unreadable(awaited, said)
+                        self._changed.wait(0.2)
+                        continue
+                if verdict.status is not Status.PASSED:
+                    return warned(verdict, warnings)
+                if is_fresh:
+                    return warned(self._count(), warnings + [UNPROVEN] * (can_prove and not is_proven))
+                self._catch_up((), stopped)  # the watch may not have told of the next object yet
+                is_fresh = True
+        except ApiError as error:
+            return STOPPED if stopped.is_set() else Verdict(Status.ERROR, f"must_complete: {error}")
+        return STOPPED
+
+    def _all_watches(self) -> list[Watch]:
+        return [*self._watches.values(), *self._strays.watches]
+
+    def _catch_up(self, tries: Sequence[int], stopped: threading.Event) -> bool:
+        proofs: list[bool] = []
+
+        def catch_up(watch: Watch) -> None:
+            proofs.append(watch.catch_up(tries))
+
+        watches = list(self._watches.values()) if self._tracked else self._all_watches()
+        run_together([partial(catch_up, watch) for watch in watches], stopped.is_set)
+        return all(proofs)
+
+    def _judge(self, awaited: list[_Tracked], lost: str) -> Verdict | None:
+        for each in awaited:
+            if each.status is Status.FAILED:
+                return each.failure
+            if each.is_deleted and not each.status:
+                return Verdict(Status.FAILED, f"{each.name} was deleted before it completed")
+            if not each.status and not each.can_end:
+                return Verdict(Status.FAILED, f"{each.name}: {each.why}")
+        unfinished, ending = [each for each in awaited if not each.status], self._owner.ending
+        if not unfinished:
+            return Verdict(Status.PASSED)
+        failure = next(filter(None, (watch.failure for watch in self._watches.values())), None)
+        if lost or failure:
+            return Verdict(Status.ERROR, lost or f"must_complete: {failure}")
+        if ending and ending.status is Status.TIMEOUT:
+            names = some_of(list(dict.fromkeys(each.name for each in unfinished)))
+            unreadable = next((f". {each.name}: {each.why}" for each in unfinished if each.why), "")
+            return Verdict(Status.TIMEOUT, f"{names} did not complete within the timeout{unreadable}")
+        return ending
+
+    def _say_unreadable(self, awaited: list[_Tracked], said: set[str]) -> None:
+        for each in awaited:
+            if each.why and not each.status and each.entry.resource not in said:
+                said.add(each.entry.resource)
+                self._say(f"{each.name}: {each.why}")
+
+    def _count(self) -> Verdict:
+        """Counted last, since one object's controller may make those of another entry."""
+        if complaint := self.why_strayed():
+            return Verdict(Status.FAILED, complaint)
+        with self._changed:
+            made = [each.entry for each in self._tracked.values()]
+        for entry in self._entries:
+            if (count := made.count(entry)) < entry.at_least:
+                what = f"{count or 'no'} {entry.resource}"
+                return Verdict(
+                    Status.FAILED,
+                    f"must_complete: the notebook made {what}, and at_least is {entry.at_least}",
+                )
+        lacking = [
+            f"must_complete: the notebook made no {e.resource}" for e in self._entries if e not in made
+        ]
+        return Verdict(warnings=(*lacking, *([] if made else self._strays.blind_spots)))
+
+    def _on_change(self, entry: MustComplete, resource: Resource, item: Json, is_deleted: bool) -> None:
+        uid, name = item["metadata"]["uid"], item["metadata"]["name"]
+        if entry.resource.partition("/")[2] not in ("", name):
+            return
+        status, why = rules.judge(item, resource, entry)
+        is_going = is_deleted or is_leaving(item)
+        with self._changed:
+            before = self._tracked.get((uid, entry))
+            if not before and not self._is_new(item):
+                return
+            if before and before.status is Status.FAILED:
+                return  # it has ended the attempt, whatever becomes of it
+            if before and is_going and (not status or resource.kind == "Pod"):
+                status, why = before.status, before.why  # how a pod ends once it is deleted says nothing
+            if not status:
+                status, why = rules.was_failing(item) if is_going and not entry.success else (None, "")
+                why = why if status else rules.why_unreadable(item, resource, entry)
+            why, can_end = one_line(self._api.masker.mask(why)), rules.can_end(resource, entry)
+            tracked = _Tracked(entry, f"{resource.kind} {name}", status, why, is_going, can_end)
+            self._tracked[uid, entry] = tracked
+            self._changed.notify_all()
+        if status is Status.FAILED:
+            log.info("in %s, %s", self._namespace, tracked.failure.reason)
+            self._owner.end(tracked.failure)
