@@ -15,29 +15,39 @@ from harness.scheduling.amounts import (
     phrases,
     total,
 )
-from harness.scheduling.cluster_room import ClusterRoom, Pods
+from harness.scheduling.cluster_room import ClusterRoom
 from harness.scheduling.machines import Machines, fitted_kernel, kernel_shortfall
 from harness.scheduling.messages import MachinesOffered, Task
 from harness.scheduling.placement import as_pods
+from harness.scheduling.space import Pods
 from harness.text import some_of
 
 # Attempts left in a shared Ray's queue: enough for an autoscaler to see, and few locks held in vain.
 RAY_QUEUE = 16
 
-Pool = tuple[str, str]  # "lock", "cluster", "machine" or "host", and the lock's or resource's name
+Pool = tuple[str, str]  # "lock", "lease", "cluster", "machine" or "host", and the name of one there
 NODES: Pool = ("cluster", "")  # enough in sum, but not node by node
 SEATS: Pool = ("machine", "")  # likewise by machine and card
+# A lease is held until the attempt's pods are gone: on a namespace by its name, or on the whole cluster.
+# Of that one, each attempt takes a sliver, and one that is to be alone takes it all.
+WHOLE_CLUSTER: Pool = ("lease", "")
+_SLIVER = 1e-5
 
 
 @dataclass(frozen=True)
 class Demand:
     """What a task takes from the machines and cluster that there are now."""
 
+    task: Task  # any of those that have this demand
     kernel: Resources
-    uses_cluster: bool
     pods: Pods | None
     needs: dict[Pool, float]
     stalled: str | None  # what it waits for that no attempt of ours will give back
+    is_behind_a_run: bool = False  # another live run will give it back, so the wait has no limit
+
+    @property
+    def uses_cluster(self) -> bool:
+        return self.task.uses_cluster
 
     def wording(self, pool: Pool) -> str:
         place, name = pool
@@ -48,6 +58,14 @@ class Demand:
             return f"{phrases(amounts_of(self.kernel))} in one place"
         if place == "lock":
             return f'the lock "{name}"'
+        if pool == WHOLE_CLUSTER:
+            return (
+                "the cluster to itself"
+                if self.task.has_cluster_alone
+                else "a notebook that has the cluster to itself"
+            )
+        if place == "lease":
+            return f'the namespace "{name}"'
         if place == "host":
             return f"{'CPUs' if name == 'cpus' else name} on the host, which kernels and pods share"
         return phrase(name, self.needs[pool]) + (" in the cluster" if place == "cluster" else "")
@@ -58,6 +76,7 @@ class _Usage:
     kernels: dict[str, float] = field(default_factory=dict)
     pods: dict[str, float] = field(default_factory=dict)
     locks: set[str] = field(default_factory=set)
+    leases: dict[str, float] = field(default_factory=dict)
 
 
 class Admission:
@@ -70,6 +89,8 @@ class Admission:
         self._offer = MachinesOffered(())
         self._machines = Machines(())
         self._running: dict[AttemptKey, Demand] = {}
+        self._leases: dict[AttemptKey, Amounts] = {}
+        self._with_pods: set[AttemptKey] = set()  # PodsGone is still to come
         self._in_ray_queue: dict[AttemptKey, Resources] = {}
         self._used = _Usage(pods=self.cluster.held)
 
@@ -96,7 +117,12 @@ class Admission:
         else:
             self._machines.take(key, demand.kernel)
         if demand.uses_cluster:
-            self.cluster.promise(key, demand.pods or ())
+            self.cluster.promise(key, demand.pods or (), demand.task.reach)
+            self._with_pods.add(key)
+            self._leases[key] = {
+                name: part for (place, name), part in demand.needs.items() if place == "lease"
+            }
+            add(self._used.leases, self._leases[key])
 
     def placed(self, key: AttemptKey) -> None:
         self._in_ray_queue.pop(key, None)
@@ -106,12 +132,25 @@ class Admission:
         _book(self._used, self._running.pop(key), -1)
         self._machines.release(key)
         self.placed(key)
-        if self.cluster.held_by(key):
+        if key in self._with_pods:
             self.leaving.add(key)
+        else:
+            add(self._used.leases, self._leases.pop(key, {}), -1)
 
     def pods_gone(self, key: AttemptKey) -> None:
         self.cluster.release(key)
         self.leaving.discard(key)
+        self._with_pods.discard(key)
+        if key not in self._running:
+            add(self._used.leases, self._leases.pop(key, {}), -1)
+
+    def kernel_of(self, key: AttemptKey) -> Resources:
+        return self._running[key].kernel
+
+    @property
+    def own_machine(self) -> Resources | None:
+        """None where the machines are shared with others."""
+        return None if self._offer.shared else max(self.sizes, key=lambda size: size.cpus, default=None)
 
     def is_running(self, key: AttemptKey) -> bool:
         return key in self._running
@@ -126,17 +165,23 @@ class Admission:
 
     def pods_never_fit(self, task: Task) -> str | None:
         stated = task.stated_pods if task.pods_are_measured else task.pods
-        shortfall = self.cluster.empty.shortfall(as_pods(stated or ()))
-        return shortfall.reason if shortfall else None
+        shortfall = self.cluster.empty.shortfall(as_pods(stated or (), task.reach))
+        return shortfall.reason if shortfall else self.cluster.empty.selects_nothing(task.reach)
 
     def demand(self, task: Task) -> Demand:
         fitted = fitted_kernel(task, self.sizes)
         kernel = fitted or task.kernel
-        pods: Pods | None = None if task.pods is None else as_pods(task.pods)
-        if pods and task.pods_are_measured and self.cluster.empty.shortfall(pods):
-            pods = as_pods(task.stated_pods) or self.cluster.empty.shrunk(pods)
+        pods: Pods | None = None if task.pods is None else as_pods(task.pods, task.reach)
+        # Alone, a notebook that was crowded out would have made do with what other people's pods leave.
+        most = self.cluster.lasting if task.pods_were_crowded else self.cluster.empty
+        if pods and task.pods_are_measured and most.shortfall(pods):
+            pods = as_pods(task.stated_pods, task.reach) or most.shrunk(pods)
         in_cluster = total(pods or ())
         needs: dict[Pool, float] = {("lock", name): 1 for name in task.locks}
+        if task.namespace:
+            needs["lease", task.namespace] = 1
+        if task.uses_cluster:
+            needs[WHOLE_CLUSTER] = 1 if task.has_cluster_alone else _SLIVER
         needs |= {("cluster", name): amount for name, amount in in_cluster.items()}
         needs |= {("machine", name): amount for name, amount in amounts_of(kernel).items()}
         for name, budget in self.cluster.idle.host.items():
@@ -144,18 +189,22 @@ class Admission:
             needs["host", name] = min(
                 in_cluster.get(name, 0) + self._on_host(name, getattr(kernel, name)), budget
             )
-        stalled = self._stalled_pods(pods or ()) if fitted else machine_for(kernel)
-        return Demand(kernel, task.uses_cluster, pods, needs, stalled)
+        if not fitted:
+            return Demand(task, kernel, pods, needs, machine_for(kernel))
+        return Demand(task, kernel, pods, needs, *self._stalled_pods(pods or ()))
 
-    def _stalled_pods(self, pods: Pods) -> str | None:
-        shortfall = self.cluster.idle.shortfall(pods)
-        if not shortfall:
-            return None
+    def _stalled_pods(self, pods: Pods) -> tuple[str | None, bool]:
+        """Return what they wait for, and whether another live run is all that is in their way."""
+        if not (shortfall := self.cluster.idle.shortfall(pods)):
+            return None, False
         if lost := self.cluster.empty.shortfall(pods):
-            return f"nodes to come back: {lost.reason}"
-        name = shortfall.resource
+            return f"nodes to come back: {lost.reason}", False
+        lasting = self.cluster.lasting.shortfall(pods)
+        name = (lasting or shortfall).resource
         wanted = phrase(name, total(pods)[name]) if name else "room for its pods"
-        return f"{wanted} in the cluster, held by {some_of(self.cluster.others_holding(name))}"
+        holders = some_of(self.cluster.others_holding(name, of_live_runs=not lasting))
+        whose = "" if lasting else "another nbharness run: "
+        return f"{wanted} in the cluster, held by {whose}{holders}", not lasting
 
     def shortage(self, demand: Demand, without: Collection[AttemptKey] = ()) -> Pool | None:
         """Return the first pool that has too little, or would have if those attempts were gone."""
@@ -169,8 +218,12 @@ class Admission:
 
     def limit_reached(self, demand: Demand) -> str | None:
         """Return what it waits for, where that is no amount of anything."""
-        if demand.uses_cluster and demand.pods is None and (overload := self.cluster.overload()):
-            return overload
+        if demand.uses_cluster and demand.pods is None:
+            if overload := self.cluster.overload():
+                return overload
+            for (name, _), other in self._running.items():
+                if other.task.pods_were_crowded:
+                    return f"{name} to end, whose pods were kept waiting before"
         if self.jobs is not None and len(self._running) >= self.jobs:
             return f"a free slot (--jobs {self.jobs})"
         if len(self._in_ray_queue) >= RAY_QUEUE:
@@ -192,6 +245,8 @@ class Admission:
         place, name = pool
         if place == "lock":
             return name not in used.locks
+        if place == "lease":
+            return 1 - used.leases.get(name, 0)
         if place == "cluster":
             return self.cluster.idle.ceiling.get(name, 0) - used.pods.get(name, 0)
         kernels = used.kernels.get(name, 0)
@@ -209,9 +264,12 @@ class Admission:
         return amount
 
     def _used_without(self, keys: Collection[AttemptKey]) -> _Usage:
-        used = _Usage(dict(self._used.kernels), dict(self._used.pods), set(self._used.locks))
+        used = _Usage(
+            dict(self._used.kernels), dict(self._used.pods), set(self._used.locks), dict(self._used.leases)
+        )
         for key in keys:
             add(used.pods, self.cluster.held_by(key), -1)
+            add(used.leases, self._leases.get(key, {}), -1)
             if key in self._running:
                 _book(used, self._running[key], -1)
         return used

@@ -1,11 +1,12 @@
 """The text of --dry-run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from harness.scheduling.amounts import amounts_of, phrases, total
 from harness.scheduling.simulation import PredictedRun, Prediction
 from harness.text import some_of, table_lines
-from harness.units import counted, format_duration
+from harness.units import counted, format_bytes, format_duration
 
 _BAR_WIDTH = 20
 
@@ -59,7 +60,8 @@ def _bar(run: PredictedRun, makespan: float) -> str:
 def _sizes(run: PredictedRun) -> tuple[str, str]:
     task = run.task
     assert run.order
-    kernel = phrases(amounts_of(run.order.kernel)) + "*" * task.kernel_is_measured
+    known = replace(run.order.kernel, memory=0) if task.memory_is_assumed else run.order.kernel
+    kernel = phrases(amounts_of(known)) + "*" * task.kernel_is_measured
     if task.pods is None:
         return kernel, "unknown" if task.uses_cluster else ""
     size = phrases(amounts_of(run.order.pods) if task.pods_are_measured else total(task.pods))
@@ -72,12 +74,13 @@ def _summary(prediction: Prediction) -> list[str]:
     if not runs:
         return ["Nothing would run."]
     lines = [
-        f"{counted(len(runs), 'notebook')} in about {format_duration(prediction.makespan)}, "
-        f"against {format_duration(prediction.in_turn)} in turn.",
+        f"{counted(len(runs), 'notebook')} in about {format_duration(prediction.makespan)}.",
         f"Bottleneck: {_bottleneck(runs)}.",
     ]
     if assumed := [run for run in runs if run.task.seconds is None]:
         lines.append(f"? Never measured, so assumed to take {format_duration(assumed[0].seconds)}.")
+    if guess := next((run.task.kernel.memory for run in runs if run.task.memory_is_assumed), None):
+        lines.append(f"A kernel with no memory shown is assumed to need {format_bytes(guess)}.")
     if any(run.task.kernel_is_measured or run.task.pods_are_measured for run in runs):
         lines.append("* Sized by what an earlier run measured.")
     if unknown := [run.task.name for run in runs if run.task.uses_cluster and run.task.pods is None]:

@@ -1,118 +1,171 @@
 """What earlier runs measured, kept in .nbharness/history.json. Losing it costs only speed."""
 
-import fcntl
+import hashlib
 import json
-import time
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from harness.files import write_whole
 from harness.limits import RUNS
 from harness.model.plan import Notebook
-from harness.model.records import Attempt
+from harness.model.records import Attempt, Status
+from harness.scheduling.amounts import lacking, total
+from harness.scheduling.starvation import cpus_wanted, lacked_cpu
 
-HISTORY_VERSION = 1
+log = logging.getLogger(__name__)
+
+HISTORY_VERSION = 2
 _FILE = "history.json"
 _MOST_NOTEBOOKS = 2 * RUNS  # the longest unused are dropped
+_MOST_VARIANTS = 4  # of one notebook's code and parameters, such as a smoke test and the real thing
 _LOCK_SECONDS = 2
+_ANY_VARIANT = ""  # the first format did not say what it had measured
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Of a notebook's last attempt that passed."""
+    """Of the last attempt that passed, with what attempts that failed have added since."""
 
-    seconds: float
+    seconds: float | None = None  # None: it has never passed
     cpu_seconds: float = 0
     cpu_wait_seconds: float | None = None
     peak_memory: float = 0
     pods: list[dict[str, float]] | None = None
+    threads: float = 0  # the most that its thread pools had
+    least_cpus: float = 0  # with fewer, it timed out
+    ran_out_of_memory: bool = False  # so its true peak is higher
+
+
+Variants = dict[str, Measurement]  # by fingerprint, the latest last
 
 
 class History:
-    def __init__(self, state_folder: Path, measurements: dict[str, Measurement]) -> None:
+    """Loaded once at the start of a run, told of every attempt, and saved every few seconds."""
+
+    def __init__(self, state_folder: Path, notebooks: dict[str, Variants]) -> None:
         self._folder = state_folder
-        self._measurements = measurements
-        self._unsaved: dict[str, Measurement] = {}
+        self._notebooks = notebooks
+        self._unsaved: dict[tuple[str, str], Measurement] = {}
 
     @classmethod
     def load(cls, state_folder: Path) -> "History":
         """Whatever is missing or damaged counts as never measured."""
         return cls(state_folder, _read(state_folder / _FILE))
 
-    def get(self, name: str) -> Measurement | None:
-        return self._measurements.get(name)
+    def get(self, notebook: Notebook) -> Measurement | None:
+        """Only what was measured with this code and these parameters."""
+        variants = self._notebooks.get(notebook.name)
+        return variants.get(fingerprint(notebook)) or variants.get(_ANY_VARIANT) if variants else None
+
+    def usual_seconds(self, notebook: Notebook) -> float | None:
+        measured = self.get(notebook)
+        return measured.seconds if measured else None
 
     def record(self, notebook: Notebook, attempt: Attempt) -> None:
-        """An attempt that did not pass was cut short, and says nothing about a whole one."""
-        if not attempt.status.is_pass:
-            return
-        wait, pods, earlier = attempt.cpu_wait_seconds, attempt.pod_requests, self.get(notebook.name)
-        self._measurements[notebook.name] = self._unsaved[notebook.name] = Measurement(
-            round(attempt.duration, 3),
-            round(attempt.cpu_seconds, 3),
-            None if wait is None else round(wait, 3),
-            attempt.peak_memory,
-            earlier.pods if pods is None and earlier else pods,
-        )
+        variant = fingerprint(notebook)
+        earlier = self._notebooks.get(notebook.name, {}).get(variant, Measurement())
+        learnt = _after_pass(earlier, attempt) if attempt.status.is_pass else _after_failure(earlier, attempt)
+        if attempt.status.is_pass or learnt != earlier:
+            self._unsaved[notebook.name, variant] = learnt
+            _put(self._notebooks, notebook.name, variant, learnt)
 
     def save(self) -> None:
         """Add what this run measured to what the file holds by now."""
         if not self._unsaved:
             return
-        with suppress(OSError):
+        try:
             self._folder.mkdir(parents=True, exist_ok=True)
             with _locked(self._folder / "history.lock"):
-                older = [item for item in _read(self._folder / _FILE).items() if item[0] not in self._unsaved]
-                kept = [*older, *self._unsaved.items()][-_MOST_NOTEBOOKS:]
-                stored = {
-                    "version": HISTORY_VERSION,
-                    "notebooks": {name: asdict(entry) for name, entry in kept},
-                }
-                write_whole(self._folder / _FILE, json.dumps(stored) + "\n")
+                notebooks = _read(self._folder / _FILE)
+                for (name, variant), measured in self._unsaved.items():
+                    _put(notebooks, name, variant, measured)
+                kept = dict(list(notebooks.items())[-_MOST_NOTEBOOKS:])
+                stored = {"version": HISTORY_VERSION, "notebooks": kept}
+                write_whole(self._folder / _FILE, json.dumps(stored, default=vars) + "\n")
             self._unsaved = {}
+        except OSError as error:
+            log.warning("history was not saved: %s", error)
+
+
+def fingerprint(notebook: Notebook) -> str:
+    """A digest of what decides how much work a notebook does. Secrets appear only by their names."""
+    parameters = sorted(notebook.parameters.items())
+    facts = repr((notebook.code_digest, parameters, sorted(notebook.env.items()), notebook.cells))
+    return hashlib.sha256(facts.encode("utf-8", "replace")).hexdigest()[:12]
+
+
+def _after_pass(earlier: Measurement, attempt: Attempt) -> Measurement:
+    wait = attempt.cpu_wait_seconds
+    return Measurement(
+        round(attempt.duration, 3),
+        round(attempt.cpu_seconds, 3),
+        None if wait is None else round(wait, 3),
+        attempt.peak_memory,
+        earlier.pods if attempt.pod_requests is None else attempt.pod_requests,
+        max(attempt.threads, default=0),
+        earlier.least_cpus,
+    )
+
+
+def _after_failure(earlier: Measurement, attempt: Attempt) -> Measurement:
+    """It was cut short, so it shows only the least that the notebook needs: sizes go up, and never down."""
+    pods = attempt.pod_requests
+    has_more_pods = pods and (not earlier.pods or lacking(total(pods), total(earlier.pods)))
+    was_starved = attempt.requeued and attempt.status is Status.TIMEOUT and lacked_cpu(attempt)
+    return replace(
+        earlier,
+        peak_memory=max(earlier.peak_memory, attempt.peak_memory),
+        pods=pods if has_more_pods else earlier.pods,
+        least_cpus=max(earlier.least_cpus, cpus_wanted(attempt) if was_starved else 0),
+        ran_out_of_memory=earlier.ran_out_of_memory or attempt.out_of_memory,
+    )
+
+
+def _put(notebooks: dict[str, Variants], name: str, variant: str, measured: Measurement) -> None:
+    others = [item for item in notebooks.pop(name, {}).items() if item[0] not in (variant, _ANY_VARIANT)]
+    notebooks[name] = dict([*others, (variant, measured)][-_MOST_VARIANTS:])
 
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    """Go on without the lock rather than hang behind a stopped run."""
-    deadline = time.monotonic() + _LOCK_SECONDS
-    with path.open("a") as file:
-        while time.monotonic() < deadline:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                time.sleep(0.01)
-                continue
-            except OSError:  # a file system without locks
-                pass
-            break
+    """Go on without the lock rather than hang behind a stopped run, or fail on a disk that has no locks."""
+    with ExitStack() as stack:
+        with suppress(OSError, NotImplementedError):  # filelock's Timeout is an OSError
+            stack.enter_context(FileLock(path).acquire(_LOCK_SECONDS, poll_interval=0.01))
         yield
 
 
-def _read(path: Path) -> dict[str, Measurement]:
+def _read(path: Path) -> dict[str, Variants]:
     try:
         stored = json.loads(path.read_bytes())
-        entries = stored["notebooks"].items() if stored["version"] == HISTORY_VERSION else ()
+        version, entries = stored["version"], stored["notebooks"].items()
     except (OSError, ValueError, RecursionError, LookupError, TypeError, AttributeError):
         return {}
-    measurements = {}
-    for name, entry in entries:
+    notebooks = {}
+    for name, entry in entries if version in (1, HISTORY_VERSION) else ():
         with suppress(ValueError, LookupError, TypeError, AttributeError):
-            measurements[name] = _measurement(entry)
-    return measurements
+            variants = {_ANY_VARIANT: entry} if version == 1 else entry
+            notebooks[name] = {variant: _measurement(one) for variant, one in variants.items()}
+    return notebooks
 
 
 def _measurement(entry: Any) -> Measurement:
-    wait, pods = entry.get("cpu_wait_seconds"), entry.get("pods")
+    seconds, wait, pods = entry["seconds"], entry.get("cpu_wait_seconds"), entry.get("pods")
     return Measurement(
-        _amount(entry["seconds"]),
+        None if seconds is None else _amount(seconds),
         _amount(entry.get("cpu_seconds", 0)),
         None if wait is None else _amount(wait),
         _amount(entry.get("peak_memory", 0)),
         None if pods is None else [{name: _amount(amount) for name, amount in pod.items()} for pod in pods],
+        _amount(entry.get("threads", 0)),
+        _amount(entry.get("least_cpus", 0)),
+        bool(entry.get("ran_out_of_memory")),
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.model.capacity import AttemptKey, Resources
 from harness.scheduling.amounts import amounts_of, exceeds, lacking, phrase, phrases, total
@@ -35,7 +35,7 @@ def kernel_shortfall(task: Task, machines: Sequence[Resources]) -> str:
 
 def _least_kernel(task: Task) -> Resources:
     if not task.kernel_is_measured:
-        return task.kernel
+        return replace(task.kernel, memory=0) if task.memory_is_assumed else task.kernel
     return Resources(task.stated_kernel.cpus, task.stated_kernel.memory, task.kernel.gpus)
 
 

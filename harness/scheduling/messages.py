@@ -1,9 +1,19 @@
 """What the scheduler is told, and what it orders."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from harness.model.capacity import Amounts, ClusterCapacity, Resources
 from harness.model.records import Attempt, Status
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Which nodes a notebook's pods may use."""
+
+    tolerations: tuple[str, ...] = ()  # the keys of taints
+    node_selector: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,13 @@ class Task:
     pods_are_measured: bool = False
     stated_kernel: Resources = field(default_factory=Resources)  # the part of a measured one that stays
     stated_pods: tuple[Amounts, ...] = ()  # likewise, where only some of the pods' resources were stated
+    memory_is_assumed: bool = False  # and is shrunk to fit, too
+    reach: Reach = Reach()
+    namespace: str | None = None  # one that it names, and has to itself until its pods are gone
+    timeout: float = math.inf
+    xfail: str | None = None
+    pods_were_crowded: bool = False  # in this run; no pods of unknown size start beside it
+    has_cluster_alone: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,6 +47,7 @@ class MachinesOffered:
 
     machines: tuple[Resources, ...]
     shared: bool = False
+    cores: Mapping[str, float] = field(default_factory=dict)  # of shared machines, by name
 
 
 @dataclass(frozen=True)
@@ -47,7 +65,7 @@ class ClusterLost:
 
 @dataclass(frozen=True)
 class NotebookRefused:
-    """It is not to be started: it has `skip`, lacks a secret, or cannot be read."""
+    """It is not to be started: it has `skip`, lacks a secret, cannot be read, or has PASSED in the cache."""
 
     name: str
     status: Status
@@ -60,6 +78,7 @@ class AttemptPlaced:
     """Ray has given the attempt its place."""
 
     name: str
+    machine: str = ""
 
 
 @dataclass(frozen=True)

@@ -2,27 +2,38 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby
 
 from harness.model.capacity import Amounts
 from harness.scheduling.amounts import add, lacking
+from harness.scheduling.messages import Reach
 
 _USUAL = ("cpus", "memory", "pods")
+_GPU_TAINT = "nvidia.com/gpu"
+_UNSTATED = Reach()
 
 
-def as_pod(requests: Amounts) -> dict[str, float]:
-    """Return what a pod takes: the scarce resources first, and one of its node's places for pods."""
+class Pod(dict[str, float]):
+    """What a pod takes, by resource, and which nodes it may use."""
+
+    def __init__(self, amounts: Amounts, reach: Reach) -> None:
+        super().__init__(amounts)
+        self.reach = reach
+
+
+def as_pod(requests: Amounts, reach: Reach = _UNSTATED) -> Pod:
+    """The scarce resources come first, and it takes one of its node's places for pods."""
     names = sorted(requests, key=lambda name: (name in _USUAL, name))
-    return {name: requests[name] for name in names if requests[name] > 0} | {"pods": 1}
+    return Pod({name: requests[name] for name in names if requests[name] > 0} | {"pods": 1}, reach)
 
 
-def as_pods(requests: Iterable[Amounts]) -> list[Amounts]:
+def as_pods(requests: Iterable[Amounts], reach: Reach) -> list[Pod]:
     """Equal neighbours share one mapping, since a workload may state thousands."""
-    pods: list[Amounts] = []
+    pods: list[Pod] = []
     for pod, equals in groupby(requests):
-        pods += [as_pod(pod)] * len(list(equals))
+        pods += [as_pod(pod, reach)] * len(list(equals))
     return pods
 
 
@@ -30,20 +41,33 @@ def as_pods(requests: Iterable[Amounts]) -> list[Amounts]:
 class Node:
     name: str
     free: dict[str, float]
-    gpu_pods_only: bool = False
+    taints: tuple[str, ...] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
 
-    def tolerates(self, pod: Amounts) -> bool:
-        return not self.gpu_pods_only or any(name == "gpus" or "gpu" in name.lower() for name in pod)
+    def is_selected(self, reach: Reach) -> bool:
+        return all(self.labels.get(label) == value for label, value in reach.node_selector)
 
-    def accepts(self, pod: Amounts) -> bool:
-        return self.tolerates(pod) and lacking(pod, self.free) is None
+    def taints_against(self, pod: Pod) -> list[str]:
+        """A taint named after a resource that the pod requests is tolerated, as clusters usually arrange."""
+        return [
+            taint
+            for taint in self.taints
+            if not (taint in pod or taint in pod.reach.tolerations)
+            and not (taint == _GPU_TAINT and any("gpu" in name.lower() for name in pod))
+        ]
+
+    def is_open_to(self, pod: Pod) -> bool:
+        return self.is_selected(pod.reach) and not (self.taints and self.taints_against(pod))
+
+    def accepts(self, pod: Pod) -> bool:
+        return self.is_open_to(pod) and lacking(pod, self.free) is None
 
 
 def copies(nodes: Iterable[Node]) -> list[Node]:
-    return [Node(node.name, dict(node.free), node.gpu_pods_only) for node in nodes]
+    return [replace(node, free=dict(node.free)) for node in nodes]
 
 
-def place(pod: Amounts, nodes: Sequence[Node]) -> bool:
+def place(pod: Pod, nodes: Sequence[Node]) -> bool:
     """Book the pod on the first node that accepts it, if any."""
     node = next((node for node in nodes if node.accepts(pod)), None)
     if node:
@@ -51,31 +75,33 @@ def place(pod: Amounts, nodes: Sequence[Node]) -> bool:
     return node is not None
 
 
-def largest_first(pods: Iterable[Amounts]) -> list[Amounts]:
+def largest_first(pods: Iterable[Pod]) -> list[Pod]:
     return sorted(pods, key=lambda pod: [-pod.get(name, 0) for name in ("gpus", "cpus", "memory")])
 
 
-def can_be_packed(pods: Sequence[Amounts], nodes: Sequence[Node]) -> bool:
+def can_be_packed(pods: Sequence[Pod], nodes: Sequence[Node]) -> bool:
     """First fit, largest first, which is exact for pods of one size."""
     nodes = copies(nodes)
     return all(place(pod, nodes) for pod in largest_first(pods))
 
 
-def fit_however_placed(pods: Sequence[Amounts], nodes: Sequence[Node]) -> bool:
+def fit_however_placed(pods: Sequence[Pod], nodes: Sequence[Node]) -> bool:
     """True only if no order of arrival and no choice of nodes leaves one of the pods without a node.
 
     Exact for pods of one size. For mixed sizes it may say no where a search would say yes.
     """
-    one_of_each_size = {frozenset(pod.items()): index for index, pod in enumerate(pods)}
+    one_of_each_size = {(frozenset(pod.items()), pod.reach): index for index, pod in enumerate(pods)}
     return not any(
         _may_be_shut_out(pods[index], [*pods[:index], *pods[index + 1 :]], nodes)
         for index in one_of_each_size.values()
     )
 
 
-def _may_be_shut_out(pod: Amounts, rivals: Sequence[Amounts], nodes: Sequence[Node]) -> bool:
+def _may_be_shut_out(pod: Pod, rivals: Sequence[Pod], nodes: Sequence[Node]) -> bool:
     """To shut the pod out, its rivals must close every node to it, each by using up some resource."""
     open_nodes = [node for node in nodes if node.accepts(pod)]
+    if any(node.taints for node in nodes) or any(rival.reach.node_selector for rival in rivals):
+        rivals = [rival for rival in rivals if any(node.is_open_to(rival) for node in open_nodes)]
     fewest_to_close = [math.inf] * len(open_nodes)
     most_closed = 0
     contested = []

@@ -2,29 +2,38 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 
 from harness.model.capacity import Amounts, AttemptKey
 from harness.model.records import Status
 from harness.scheduling import messages
-from harness.scheduling.admission import Admission, Demand, Pool, machine_for
+from harness.scheduling.admission import Admission, Demand, machine_for
 from harness.scheduling.amounts import resources_of, total
+from harness.scheduling.announcer import Announcer
+from harness.scheduling.crowding import MOST_REQUEUES, Circumstances, remedy
 from harness.scheduling.messages import Command, FinishNotebook, Input, Task
+from harness.scheduling.neighbours import Neighbours
 from harness.scheduling.order import in_order
 from harness.scheduling.overtaking import Claim
-from harness.scheduling.progress import TaskState
+from harness.scheduling.pod_waits import PodWaits
+from harness.scheduling.progress import TaskState, set_gates
 from harness.scheduling.ready_queue import Line, ReadyQueue, shape_of
 from harness.scheduling.time_left import TimeLeft
 from harness.units import format_duration
 
 WAIT_LIMIT = 600.0
-# Every notebook is told what it waits for. Changes reach only the front of each line, and only so
-# often (but always the first in the queue), or a long queue would flood the event log.
-_KEPT_INFORMED = 8
-_MOST_ANNOUNCEMENTS = 6
 
 
 class Scheduler:
-    """`wait_limit` is how long a notebook waits for room that no attempt of this run will give back."""
+    """Takes each notebook from its dependencies, through the queue and its attempts, to one status.
+
+    Nothing starts before the first MachinesOffered. After every message it starts what fits, divides the
+    cores among those that run, and says what the others wait for. An attempt that ends is queued again if
+    crowding spoilt it or it has retries left; otherwise its notebook is finished, once, until all are `done`.
+
+    `cores` are the real ones of the run's own machine, which may offer more CPUs than that. `wait_limit` is
+    how long a notebook waits for room that no live run will give back.
+    """
 
     def __init__(
         self,
@@ -33,6 +42,7 @@ class Scheduler:
         jobs: int | None,
         fail_fast: bool,
         cap: Amounts,
+        cores: float | None = None,
         wait_limit: float = WAIT_LIMIT,
     ) -> None:
         self.deadline = math.inf  # until then, TimePassed changes nothing
@@ -47,18 +57,14 @@ class Scheduler:
         self._queue = ReadyQueue()
         self._claims: dict[str, Claim] = {}
         self._stranded_since: dict[AttemptKey, float] = {}
-        self._uninformed = list(self._by_rank)
+        self._neighbours, self._pod_waits = Neighbours(cores), PodWaits()
+        self._announcer = Announcer(self._by_rank, self._queue, self._admission, wait_limit)
         self._begun = self._kernels_judged = self._cluster_lost = self._cancelled = False
         self._commands: list[Command] = []
         self._now = 0.0
+        set_gates(self._by_rank)
         for notebook in self._by_rank:
-            needs = [
-                self._unfinished[name] for name in set(notebook.task.depends_on) if name in self._unfinished
-            ]
-            for needed in sorted(needs, key=lambda needed: needed.rank):
-                notebook.needs[needed.name] = None
-                needed.dependants.append(notebook)
-            if not needs:
+            if not notebook.gate:
                 self._queue.add(notebook.rank, notebook.task)
 
     @property
@@ -80,8 +86,11 @@ class Scheduler:
         self._take_in(message)
         self.deadline = math.inf
         if self._begun:
-            self._inform(self._dispatch())
+            reasons = self._dispatch()
+            self._share_cores()
+            self._commands += self._announcer.announce(reasons)
             self._stop_stranded()
+            self._untangle()
         return self._commands
 
     def _take_in(self, message: Input) -> None:
@@ -89,17 +98,19 @@ class Scheduler:
             case messages.MachinesOffered():
                 self._begun = True
                 self._admission.offer(message)
+                self._neighbours.offer(message)
                 if self._admission.sizes and not self._kernels_judged:
                     self._kernels_judged = True
                     self._skip_misfits(self._admission.kernel_never_fits)
             case messages.ClusterObserved():
                 is_first, self._cluster_lost = not self._admission.cluster.observed, False
                 self._admission.observe(message.capacity)
+                nodes = self._admission.cluster.lasting.nodes
+                for change in self._pod_waits.observe(message.capacity, nodes, self._now).items():
+                    self._commands.append(messages.PauseTimeout(*change))
                 if is_first:
                     self._skip_misfits(self._admission.pods_never_fit)
-                    self._uninformed += [
-                        notebook for notebook in self._waiting() if notebook.task.uses_cluster
-                    ]
+                    self._announcer.owes(*(one for one in self._waiting() if one.task.uses_cluster))
             case messages.ClusterLost():
                 self._cluster_lost = True
                 affected = [notebook for notebook in self._waiting() if notebook.task.uses_cluster]
@@ -108,6 +119,7 @@ class Scheduler:
                 self._finish(FinishNotebook(message.name, message.status, message.reason, message.unrunnable))
             case messages.AttemptPlaced() if message.name in self._running:
                 self._admission.placed(self._running[message.name].key)
+                self._neighbours.placed(message.name, message.machine)
             case messages.AttemptEnded() if message.name in self._running:
                 self._end_attempt(message)
             case messages.PodsGone():
@@ -132,8 +144,27 @@ class Scheduler:
 
     def _end_attempt(self, end: messages.AttemptEnded) -> None:
         notebook = self._running.pop(end.name)
+        seen = Circumstances(
+            notebook.task,
+            self._admission.kernel_of(notebook.key),
+            notebook.requeues,
+            self._neighbours,
+            self._pod_waits.end(notebook.key),
+            self._admission.own_machine,
+            self._now,
+        )
+        found = None if notebook.stopped_as else remedy(end, seen)
         self._admission.end(notebook.key)
-        if ending := notebook.verdict(end, may_retry=not (notebook.task.uses_cluster and self._cluster_lost)):
+        self._neighbours.end(end.name, self._now)
+        may_retry = not (notebook.task.uses_cluster and self._cluster_lost)
+        if found and may_retry:
+            notebook.task = found.task
+            notebook.requeues.append(found.short_of)
+            self._commands.append(messages.Requeue(end.name, found.reason))
+            self._enqueue(notebook)
+        elif found and end.status is Status.CANCELLED:
+            self._finish(notebook.ending(Status.ERROR, f"{found.reason}, and then the cluster was lost"))
+        elif ending := notebook.verdict(end, may_retry):
             self._finish(ending)
         else:
             self._enqueue(notebook)
@@ -141,7 +172,7 @@ class Scheduler:
     def _enqueue(self, notebook: TaskState) -> None:
         notebook.ready_since = self._now
         self._queue.add(notebook.rank, notebook.task)
-        self._uninformed.append(notebook)
+        self._announcer.owes(notebook)
 
     def _finish(self, *endings: FinishNotebook) -> None:
         """End these notebooks, then whatever that dooms."""
@@ -154,16 +185,13 @@ class Scheduler:
             self._time_left.finished(notebook.name)
             self._commands.append(ending)
             failed = failed or (ending if ending.status.is_failure else None)
-            for dependant in (dependant for dependant in notebook.dependants if not dependant.finished):
+            for gate in notebook.opens:
                 if not ending.status.is_pass:
                     reason = f"it depends on {ending.name}, which did not pass ({ending.status})"
-                    pending.append(FinishNotebook(dependant.name, Status.SKIPPED, reason))
+                    pending += [FinishNotebook(one.name, Status.SKIPPED, reason) for one in gate.failed()]
                     continue
-                del dependant.needs[ending.name]
-                if dependant.needs:
-                    self._uninformed.append(dependant)
-                else:
-                    self._enqueue(dependant)
+                for dependant in gate.passed(ending.name):
+                    self._announcer.owes(dependant) if gate.needs else self._enqueue(dependant)
         if failed and self._fail_fast:
             self._cancel(f"--fail-fast, after {failed.name} did not pass")
 
@@ -189,7 +217,7 @@ class Scheduler:
         ahead: list[Claim] = []
         for line in self._queue.walk(with_workloads=self._admission.cluster.observed):
             notebook, demand = self._by_rank[line.ranks[0]], line.demand(self._admission)
-            if demand.stalled:
+            if demand.stalled and not demand.is_behind_a_run:
                 if self._has_waited_too_long(line, notebook):
                     self._finish(notebook.ending(Status.ERROR, self._giving_up(demand.stalled)))
                     continue
@@ -197,7 +225,9 @@ class Scheduler:
                 line.stalled_since = None
             short_of = None if demand.stalled else self._admission.shortage(demand)
             objections = (claim.objection(demand, self._admission) for claim in ahead)
-            if not (reason := self._reason(demand, short_of) or next(filter(None, objections), None)):
+            if not (
+                reason := self._announcer.reason(demand, short_of) or next(filter(None, objections), None)
+            ):
                 self._start(notebook, demand)
                 for claim in ahead:
                     claim.overtakers.append(notebook.key)
@@ -209,13 +239,6 @@ class Scheduler:
             reasons[line] = reason
         return reasons
 
-    def _reason(self, demand: Demand, short_of: Pool | None) -> str | None:
-        if demand.stalled:
-            return f"{demand.stalled} (at most {format_duration(self._wait_limit)})"
-        if short_of and short_of != ("machine", "cpus"):  # --jobs sets the CPUs too, and says more
-            return demand.wording(short_of)
-        return self._admission.limit_reached(demand) or (demand.wording(short_of) if short_of else None)
-
     def _start(self, notebook: TaskState, demand: Demand) -> None:
         self._leave_queue(notebook)
         notebook.attempts += 1
@@ -224,6 +247,25 @@ class Scheduler:
         self._admission.start(notebook.key, demand)
         pods = resources_of(total(demand.pods or ()))
         self._commands.append(messages.StartAttempt(notebook.name, notebook.attempts, demand.kernel, pods))
+        self._neighbours.start(notebook.task)
+        if demand.uses_cluster:
+            self._pod_waits.start(notebook.key, notebook.task.reach, len(notebook.requeues) < MOST_REQUEUES)
+
+    def _share_cores(self) -> None:
+        """It comes after all of one message's starts, so that no share is given only to be taken back."""
+        threads = self._neighbours.changed_threads(self._time_left.dominates)
+        self._commands = [
+            replace(one, threads=threads.pop(one.name)) if isinstance(one, messages.StartAttempt) else one
+            for one in self._commands
+        ]
+        if not self._cancelled:
+            self._commands += [messages.SetThreads(*change) for change in threads.items()]
+
+    def _untangle(self) -> None:
+        key, due = self._pod_waits.untangle(self._now)
+        self.deadline = min(self.deadline, due)
+        if key and not self._cancelled:
+            self._commands.append(messages.StopAttempt(key[0], "its pods and others' blocked one another"))
 
     def _has_waited_too_long(self, line: Line, notebook: TaskState) -> bool:
         if line.stalled_since is None:
@@ -246,33 +288,3 @@ class Scheduler:
         for key, kernel in stranded.items():
             if self._has_expired(self._stranded_since[key]):
                 self._stop(self._running[key[0]], Status.ERROR, self._giving_up(machine_for(kernel)))
-
-    def _inform(self, reasons: dict[Line, str]) -> None:
-        """Give a reason to the fronts of the lines, and to those whose wait has just begun."""
-        first = self._queue.first()
-        for blocked, reason in reasons.items():
-            for rank in blocked.ranks[:_KEPT_INFORMED]:
-                if rank == first or self._by_rank[rank].announcements < _MOST_ANNOUNCEMENTS:
-                    self._announce(self._by_rank[rank], reason)
-        for notebook in self._uninformed:
-            if notebook.needs and not notebook.finished:
-                self._announce(notebook, f"{next(reversed(notebook.needs))} to pass")
-            elif line := self._queue.line_of(notebook.rank):
-                if line not in reasons:
-                    reasons[line] = self._line_reason(line)
-                self._announce(notebook, reasons[line])
-        self._uninformed = []
-
-    def _line_reason(self, line: Line) -> str:
-        if line.sample.uses_cluster and not self._admission.cluster.observed:
-            return "the cluster"
-        demand = line.demand(self._admission)
-        return (
-            self._reason(demand, None if demand.stalled else self._admission.shortage(demand)) or "its turn"
-        )
-
-    def _announce(self, notebook: TaskState, reason: str) -> None:
-        if notebook.waiting_for != reason:
-            notebook.waiting_for = reason
-            notebook.announcements += 1
-            self._commands.append(messages.AnnounceWait(notebook.name, reason))

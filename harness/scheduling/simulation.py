@@ -3,13 +3,13 @@
 import heapq
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from harness.model.capacity import Amounts, ClusterCapacity, ClusterNode, Resources
 from harness.model.records import Status
 from harness.scheduling import messages
-from harness.scheduling.messages import FinishNotebook, NotebookRefused, StartAttempt, Task
+from harness.scheduling.messages import FinishNotebook, NotebookRefused, Reach, StartAttempt, Task
 from harness.scheduling.order import expected_seconds
 from harness.scheduling.scheduler import Scheduler
 
@@ -48,10 +48,6 @@ class Prediction:
     def makespan(self) -> float:
         return max((run.end for run in self.runs), default=0)
 
-    @property
-    def in_turn(self) -> float:
-        return sum(run.seconds for run in self.runs)
-
 
 def predict(
     tasks: Sequence[Task],
@@ -62,6 +58,8 @@ def predict(
     cap: Amounts,
     refused: Sequence[NotebookRefused] = (),
 ) -> Prediction:
+    if not cluster:  # the node that is assumed suits every selector
+        tasks = [replace(task, reach=Reach()) for task in tasks]
     scheduler = Scheduler(tasks, jobs=jobs, fail_fast=False, cap=cap)
     seconds = expected_seconds(tasks)
     runs = {task.name: PredictedRun(task, seconds[task.name]) for task in tasks}

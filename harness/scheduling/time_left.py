@@ -9,13 +9,16 @@ from harness.scheduling.messages import Task
 from harness.scheduling.order import expected_seconds, path_lengths
 
 _SLOTS: Pool = ("slots", "")
+_CPUS: Pool = ("machine", "cpus")
+_SMALL_SHARE = 0.1
 
 
 class TimeLeft:
     """The longest of: the critical path, and the work left for each resource over its size."""
 
     def __init__(self, tasks: Sequence[Task]) -> None:
-        self.has_history = any(task.seconds is not None for task in tasks)
+        self._measured = {task.name for task in tasks if task.seconds is not None}
+        self.has_history = bool(self._measured)
         self._seconds = expected_seconds(tasks)
         self.paths = path_lengths(tasks, self._seconds)
         self._uses = {task.name: _uses(task) for task in tasks}
@@ -25,6 +28,12 @@ class TimeLeft:
 
     def finished(self, name: str) -> None:
         self._count(name, -1)
+
+    def dominates(self, name: str) -> bool:
+        """Whether it is known to have so much more work than all that is left that they hardly disturb it."""
+        seconds = self._seconds[name]
+        others = self._work[_CPUS] - self._uses[name].get(_CPUS, 0) * seconds
+        return name in self._measured and others <= _SMALL_SHARE * seconds
 
     def estimate(self, elapsed: Mapping[str, float], next_up: str | None, admission: Admission) -> float:
         """`elapsed` has the running notebooks, and `next_up` is the first in the queue."""
@@ -48,4 +57,6 @@ class TimeLeft:
 def _uses(task: Task) -> dict[Pool, float]:
     uses: dict[Pool, float] = {_SLOTS: 1, **{("lock", name): 1 for name in task.locks}}
     uses |= {("machine", name): amount for name, amount in amounts_of(task.kernel).items()}
+    if task.namespace:
+        uses["lease", task.namespace] = 1
     return uses | {("cluster", name): amount for name, amount in total(task.pods or ()).items()}

@@ -46,8 +46,9 @@ def test_room_returns_when_the_pods_are_gone_and_not_before():
         ),
         (
             workload("a", cpus=4),
-            {"nodes": [node("small", cpus=2), node("tainted", True, gpus=1)]},
-            "a pod needs 4 CPUs, but the largest node has 2 CPUs",
+            {"nodes": [node("small", cpus=2), node("tainted", "nvidia.com/gpu", gpus=1)]},
+            "its pods need 4 CPUs, but the nodes open to them have 2 CPUs. There is room behind the taint "
+            "nvidia.com/gpu (on tainted): if its pods tolerate that, say so in workload.tolerations",
         ),
         (workload("a", cpus=1), {"nodes": []}, "its pods need a node, but the cluster has no usable one"),
     ],
@@ -58,7 +59,9 @@ def test_pods_that_never_fit_are_skipped_with_need_and_capacity(job, cluster, re
 
 
 def test_a_tainted_gpu_node_takes_gpu_pods():
-    assert list(Run(workload("a", cpus=4, gpus=1), nodes=[node("gpu", True, gpus=1)]).running) == ["a"]
+    assert list(
+        Run(workload("a", cpus=4, gpus=1), nodes=[node("gpu", "nvidia.com/gpu", gpus=1)]).running
+    ) == ["a"]
 
 
 def test_a_large_pod_waits_until_kubernetes_cannot_scatter_small_ones_in_its_way():

@@ -35,7 +35,7 @@ def test_the_forecast_shows_starts_sizes_waits_skips_and_the_bottleneck():
         "skipped gpu: its kernel needs 1 GPU, but the machine has 0 GPUs",
         "skipped off: needs a licence",
         "",
-        "3 notebooks in about 4m, against 6m in turn.",
+        "3 notebooks in about 4m.",
         "Bottleneck: waiting for 1 GPU in the cluster, which holds short back 3m.",
         "? Never measured, so assumed to take 2m.",
     ]

@@ -21,7 +21,11 @@ def can_go_wrong(pods, nodes):
 
 def random_nodes(rng):
     return [
-        Node(str(n), {"cpus": rng.randint(2, 6), "gpus": rng.randint(0, 2), "pods": 3}, rng.random() < 0.15)
+        Node(
+            str(n),
+            {"cpus": rng.randint(2, 6), "gpus": rng.randint(0, 2), "pods": 3},
+            ("nvidia.com/gpu",) * (rng.random() < 0.15),
+        )
         for n in range(rng.randint(1, 3))
     ]
 

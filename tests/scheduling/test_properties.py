@@ -30,6 +30,8 @@ def random_tasks(rng):
                 depends_on=tuple(earlier.name for earlier in tasks if rng.random() < 0.08),
                 locks=tuple(lock for lock in "xy" if rng.random() < 0.2),
                 retries=rng.choice([0, 0, 2]),
+                xfail=rng.choice([None] * 9 + ["known"]),
+                namespace=rng.choice([None, None, "shared"]) if uses_cluster else None,
                 seconds=rng.choice([None, rng.uniform(1, 100)]),
             )
         )
@@ -126,6 +128,7 @@ class World:
         assert sum(task.kernel.gpus > 0.5 for task in running) <= self.machine.gpus
         assert max(Counter(lock for task in running for lock in task.locks).values(), default=0) <= 1
         assert all(run.finished[name].status.is_pass for task in running for name in task.depends_on)
+        assert sum(self.tasks[name].namespace == "shared" for name, _ in self.pods) <= 1
         promised = total(pod for key in self.pods for pod in self.promise(key))
         assert all(promised.get(name, 0) <= most for name, most in self.cap.items())
         if self.shares_host:

@@ -6,20 +6,21 @@ from harness.limits import GIB, MIB
 from harness.model.capacity import Resources
 from harness.model.plan import Notebook, Plan, Workload
 from harness.scheduling.concurrency import most_at_once
-from harness.scheduling.history import History, Measurement
+from harness.scheduling.history import History, Measurement, fingerprint
 from harness.scheduling.sizing import excess_warning, tasks_for
-from tests.scheduling.driver import MACHINE, task
+from tests.scheduling.driver import MACHINE, Run, task
 
 
 def sized(measured=None, **stated):
-    history = History(Path(), {"a": measured} if measured else {})
-    return tasks_for(Plan(Path(), None, (Notebook("a", "a.ipynb", **stated),)), history)[0]
+    notebook = Notebook("a", "a.ipynb", **stated)
+    history = History(Path(), {"a": {fingerprint(notebook): measured}} if measured else {})
+    return tasks_for(Plan(Path(), None, (notebook,)), history)[0]
 
 
 def test_defaults_are_one_cpu_or_a_tenth_with_a_workload_of_unknown_size():
-    assert (sized().kernel, sized().uses_cluster, sized().seconds) == (Resources(1), False, None)
+    assert (sized().kernel, sized().uses_cluster, sized().seconds) == (Resources(1, 256 * MIB), False, None)
     job = sized(workload=Workload(pods=2, must_complete=("jobs",)))
-    assert (job.kernel, job.uses_cluster, job.pods) == (Resources(0.1), True, None)
+    assert (job.kernel, job.uses_cluster, job.pods) == (Resources(0.1, 256 * MIB), True, None)
 
 
 def test_a_stated_size_wins_over_a_measured_one():
@@ -67,6 +68,32 @@ def test_a_busy_notebook_regains_its_cpu_where_starvation_cannot_be_measured():
 @pytest.mark.parametrize(("peak", "memory"), [(50, 128), (110, 256), (700, 1024), (1000, 1536), (1400, 2048)])
 def test_memory_gets_headroom_in_a_few_steps(peak, memory):
     assert sized(Measurement(1, peak_memory=peak * MIB)).kernel.memory == memory * MIB
+
+
+def test_an_unmeasured_notebook_is_taken_to_need_as_much_memory_as_the_others():
+    notebooks = [Notebook(name, "a.ipynb") for name in "abcd"]
+    peaks = {"a": 3 * GIB, "b": 700 * MIB, "c": MIB}
+    variant = fingerprint(notebooks[0])
+    history = History(
+        Path(), {name: {variant: Measurement(1, peak_memory=peak)} for name, peak in peaks.items()}
+    )
+    new = tasks_for(Plan(Path(), None, tuple(notebooks)), history)[3]
+    assert (new.kernel.memory, new.kernel_is_measured) == (GIB, False)
+    assert Run(new, machine=Resources(1, 200 * MIB)).running["d"].kernel == Resources(1, 200 * MIB)
+
+
+@pytest.mark.parametrize(
+    ("measured", "kernel"),
+    [
+        pytest.param(Measurement(20, 78, 0, threads=4), (1, 256), id="pools take what they are given"),
+        pytest.param(Measurement(20, 78, 0, threads=1), (4, 256), id="processes do not"),
+        pytest.param(Measurement(20, 0.3, 0, least_cpus=1), (1, 256), id="once starved"),
+        pytest.param(Measurement(peak_memory=700 * MIB, ran_out_of_memory=True), (1, 1536), id="killed"),
+        pytest.param(Measurement(peak_memory=50 * MIB), (1, 256), id="failed early"),
+    ],
+)
+def test_sizes_follow_what_history_learnt(measured, kernel):
+    assert sized(measured).kernel == Resources(kernel[0], kernel[1] * MIB)
 
 
 def test_pods_that_ask_for_more_than_was_declared_get_a_warning():

@@ -1,0 +1,53 @@
+"""What an attempt's measurements say about its having had too little CPU."""
+
+import math
+
+from harness.model.records import Attempt, CellLoad
+
+_FULL = 0.6  # of its threads' time
+_POOL_GROWTH = 4
+
+
+def starved_in_last_cell(record: Attempt) -> float:
+    return _starved_seconds(record.last_cell, least=0.1, share=0.15) if record.last_cell else 0
+
+
+def starved_throughout(record: Attempt) -> float:
+    """It takes more to count, since every kernel waits a little while it starts."""
+    return _starved_seconds(_whole(record), least=1, share=0.25)
+
+
+def lacked_cpu(record: Attempt) -> bool:
+    return bool(starved_in_last_cell(record) or starved_throughout(record) or pools_were_full(record))
+
+
+def _whole(record: Attempt) -> CellLoad:
+    return CellLoad(record.duration, record.cpu_seconds, record.cpu_wait_seconds or 0)
+
+
+def _starved_seconds(load: CellLoad, least: float, share: float) -> float:
+    """Return the time that it lost waiting for a CPU, or 0 if that is too little to blame.
+
+    Threads wait at the same time, so the loss is at most the part of their demand that went unmet.
+    """
+    wait = load.cpu_wait_seconds
+    lost = min(wait, load.seconds * wait / (wait + load.cpu_seconds)) if wait else 0
+    return lost if lost >= max(least, share * load.seconds) else 0
+
+
+def pools_were_full(record: Attempt) -> bool:
+    """Whether its last cell kept busy every thread that a BLAS or OpenMP library was allowed."""
+    load = record.last_cell
+    if not (load and load.has_thread_pools and record.threads):
+        return False
+    return load.cpu_seconds + load.cpu_wait_seconds >= _FULL * min(record.threads) * load.seconds
+
+
+def cpus_wanted(record: Attempt) -> float:
+    """Return how many CPUs to give a notebook that timed out for lack of them."""
+    is_starved = starved_in_last_cell(record)
+    if pools_were_full(record) and not is_starved:  # how many more it could use is unknown
+        return _POOL_GROWTH * min(record.threads)
+    load = record.last_cell if record.last_cell and is_starved else _whole(record)
+    runnable = (load.cpu_seconds + load.cpu_wait_seconds) / max(load.seconds, 0.1)
+    return max(math.ceil(runnable - 0.25), 1)
