@@ -14,6 +14,7 @@ class ContainerRecord:
     restarts: int = 0
     log: str = ""
     previous_log: str = ""
+    first_log: str = ""  # of the first run that crashed, where that is neither of those two
 
 
 @dataclass
@@ -56,6 +57,16 @@ class CommandRecord:
 
 
 @dataclass
+class CrashRecord:
+    pod: str
+    container: str
+    time: float  # by the node's clock
+    exception: str = ""
+    traceback: str = ""
+    last_lines: str = ""
+
+
+@dataclass
 class Diagnostics:
     namespace: str
     cause: str = ""  # the likely cause, in one line
@@ -65,4 +76,5 @@ class Diagnostics:
     system_pods: list[PodRecord] = field(default_factory=list)  # of the `cluster.logs` namespaces
     commands: list[CommandRecord] = field(default_factory=list)  # `cluster.on_failure`
     notes: list[str] = field(default_factory=list)  # what could not be collected, or was cut
+    crash: CrashRecord | None = None  # the one that the cause names
     version: int = DIAGNOSTICS_VERSION

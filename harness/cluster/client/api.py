@@ -17,6 +17,7 @@ from urllib.parse import urlencode
 from harness.cluster.client.kubeconfig import Json, Kubeconfig
 from harness.cluster.errors import AccessDenied, ApiError
 from harness.masking.masker import Masker
+from harness.model import clock
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
@@ -37,7 +38,7 @@ class Api:
     def __init__(self, kubeconfig: Kubeconfig, scratch: Path, masker: Masker) -> None:
         self.kubeconfig = kubeconfig
         self.masker = masker
-        self.last_answer = time.time()
+        self.last_answer = clock.now()
         self.last_outage = 0.0
         self._scratch = scratch
         self._clock_offset = 0.0
@@ -46,7 +47,7 @@ class Api:
 
     def server_time(self) -> float:
         """The one clock that runs on different machines agree on."""
-        return time.time() + self._clock_offset
+        return clock.now() + self._clock_offset
 
     def get(self, path: str, **options: Any) -> Json:
         return self.call("GET", path, **options)
@@ -117,7 +118,7 @@ class Api:
                 )
             failures += 1
             if error.status == 0 and failures > 1:  # once may be a pooled connection that had closed
-                self.last_outage = time.time()
+                self.last_outage = clock.now()
             if error.status == 401 and failures == 1 and self._forget(connection):
                 continue
             is_hopeless = not error.is_transient or time.monotonic() + pause > give_up
@@ -144,9 +145,9 @@ class Api:
         return bool(self.kubeconfig.stored_user.keys() & {"exec", "tokenFile"})
 
     def _note_answer(self, response: "BaseHTTPResponse") -> None:
-        self.last_answer = time.time()
+        self.last_answer = clock.now()
         with contextlib.suppress(KeyError, ValueError):
-            self._clock_offset = parsedate_to_datetime(response.headers["Date"]).timestamp() - time.time()
+            self._clock_offset = parsedate_to_datetime(response.headers["Date"]).timestamp() - clock.now()
 
     def _refusal(self, response: "BaseHTTPResponse") -> ApiError:
         message = response.data.decode(errors="replace")

@@ -1,4 +1,4 @@
-"""An authenticated connection pool, made by the Kubernetes client from a kubeconfig."""
+"""An authenticated connection pool. The Kubernetes client reads the credentials."""
 
 import base64
 import json
@@ -7,13 +7,14 @@ import subprocess
 import time
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import urllib3
 from kubernetes.client import Configuration
-from kubernetes.client.rest import RESTClientObject
 from kubernetes.config import load_kube_config_from_dict
 
 from harness.cluster.client.kubeconfig import Json, Kubeconfig, credentials
+from harness.cluster.client.transport import open_pool, proxy_for
 from harness.cluster.errors import AccessDenied
 from harness.cluster.pods import timestamp
 from harness.cluster.text import last_lines
@@ -39,6 +40,7 @@ class Connection:
             user |= issued
             for value in credentials(issued):
                 masker.add(value)
+        masker.add(urlsplit(proxy_for(kubeconfig) or "").password or "")
         self._user = user
         self._configuration = Configuration()
         try:
@@ -50,12 +52,8 @@ class Connection:
             )
         except Exception as error:  # auth providers raise whatever their own libraries do
             raise AccessDenied(f'cannot use the kubeconfig of "{kubeconfig.context}": {error}', 401) from None
-        if kubeconfig.is_on_loopback and "proxy-url" not in kubeconfig.cluster:
-            self._configuration.proxy = None  # as kubectl does, whatever HTTPS_PROXY says
-        if not self._configuration.verify_ssl:
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        self._configuration.connection_pool_maxsize = 64
-        self.pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
+        files = self._configuration
+        self.pool = open_pool(kubeconfig, files.ssl_ca_cert, files.cert_file, files.key_file)
 
     def headers(self) -> urllib3.HTTPHeaderDict:
         headers = urllib3.HTTPHeaderDict({"User-Agent": f"nbharness/{__version__}"})

@@ -2,80 +2,164 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
 
 from harness.cluster import pods
-from harness.cluster.diagnostics.evidence import Evidence
+from harness.cluster.diagnostics.crashes import Crash, first_crash
+from harness.cluster.diagnostics.evidence import Evidence, FoundObject
+from harness.cluster.diagnostics.recorder import PodHistory
+from harness.cluster.diagnostics.refusals import refusal_in
 from harness.cluster.text import last_lines
-from harness.cluster.verdicts.rules import outcome
 from harness.masking.masker import Masker
+from harness.model.diagnostics import EventRecord
 from harness.model.records import Status
 from harness.text import one_line
 from harness.units import format_duration
 
 UNATTENDED_SECONDS = 5  # any controller answers sooner
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_REFUSAL = re.compile(
-    r"(?:admission webhook \"[^\"]+\" denied the request|failed calling webhook \""
-    r"|ValidatingAdmissionPolicy '[^']+' with binding|violates PodSecurity \"|(?:exceeded|failed) quota: "
-    r"|(?:maximum|minimum) \S+ usage per (?:Container|Pod) is)"
-    r".*?(?=\", ?\"(?:reason|details|code)\":|', '?\w+'?[:=]|$)",
-    re.MULTILINE,
-)
+GRACE_SECONDS = 30  # an evicted pod may stop this long before its status says so
+LONGEST_CAUSE = 500
 _STUCK_EVENTS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
+_CRASHES = (pods.Trouble.EXITED, pods.Trouble.OUT_OF_MEMORY)
 
 
-def refusal_in(text: str) -> str:
-    """Return what a webhook, policy or quota said, also from within an exception's JSON."""
-    plain = re.sub(r"\\+(['\"])", r"\1", _COLOUR.sub("", text))
-    return min(_REFUSAL.findall(plain), key=len, default="")
+@dataclass(frozen=True)
+class Cause:
+    subject: str  # "pod train-0"
+    fact: str  # follows the subject: " is unschedulable"
+    detail: str = ""  # someone else's own words for it
+    crash: Crash | None = None
 
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (self.subject + self.fact, self.detail)))
 
-def likely_cause(evidence: Evidence, error: str, printed: str, now: float, masker: Masker) -> str:
-    """`error` is the notebook's traceback, `printed` its last output, and `now` the server's time."""
-    causes = (
-        refusal_in(error),
-        *_pod_problems(evidence),
-        *_refused_controllers(evidence),
-        refusal_in(printed),
-        *_stuck_pods(evidence),
-        *_failed_objects(evidence),
-        *_unattended_objects(evidence, now),
-        *_unplaced_pods(evidence),
-    )
-    return one_line(masker.mask(next(filter(None, causes), "")), 500)
-
-
-def _pod_problems(evidence: Evidence) -> Iterator[str]:
-    passed = {(o.kind, o.name) for o in evidence.diagnostics.objects if outcome(o.status)[0] is Status.PASSED}
-    troubled = [
-        (history.problem, history.troubled_since, record)
-        for history, record in evidence.pods
-        if history.problem
-        # A Job that succeeded on another try has made good its failed pods.
-        and not any(
-            (o["kind"], o["name"]) in passed for o in history.pod["metadata"].get("ownerReferences", [])
-        )
-    ]
-    for problem, _, record in sorted(troubled, key=lambda each: (each[0].trouble, each[1])):
-        if problem.trouble is pods.Trouble.EXITED:
-            container = next(c for c in record.containers if c.name == problem.container)
-            log = container.previous_log if container.state == "running" else container.log
-            yield f"pod {record.name}, {record.problem}: {last_lines(log, 2)}".removesuffix(": ")
-        elif problem.trouble is pods.Trouble.IMAGE:
-            # A back-off replaces the runtime's own words in the pod's status, but not in its events.
-            events = evidence.diagnostics.events
-            said = [
-                e.message for e in events if e.object == f"Pod/{record.name}" and "to pull image" in e.message
-            ]
-            why = said[-1].partition('": ')[2] if said else ""
-            yield f"pod {record.name} " + (
-                f"{problem.text.partition(': ')[0]}: {why}" if why else problem.text
+    def beside(self, reason: str) -> str:
+        """Return what it adds to a reason that may already tell part of it."""
+        if self.detail and self.detail[:100] in reason:
+            return ""
+        if not self.subject or not re.search(rf"{re.escape(self.subject)}(?![\w-]|\.\w)", reason):
+            return str(self)
+        fact = self.fact.strip(", ")
+        if fact in reason:
+            return self.detail
+        return str(
+            replace(
+                self, subject="it" if self.fact.startswith(" ") else "", fact=self.fact.removeprefix(", ")
             )
-        else:
-            yield f"pod {record.name} {problem.text}"
+        )
 
 
-def _refused_controllers(evidence: Evidence) -> Iterator[str]:
+def likely_cause(evidence: Evidence, error: str, printed: str, now: float, masker: Masker) -> Cause | None:
+    """`error` is the notebook's traceback, `printed` its last output, and `now` the server's time."""
+    causes = chain(
+        _refusals(error),
+        _pod_problems(evidence),
+        _refused_controllers(evidence),
+        _refusals(printed),
+        _stuck_pods(evidence),
+        _failed_objects(evidence),
+        _waiting_objects(evidence),
+        _unready_pods(evidence),
+        _unattended_objects(evidence, now),
+        _unplaced_pods(evidence),
+    )
+    return _shortened(next(causes, None), masker)
+
+
+def set_up_cause(evidence: Evidence, masker: Masker) -> Cause | None:
+    """A controller's crash comes first, since it is why its webhook and its pods do not answer."""
+    suspects = [history for history, _ in evidence.pods if not history.is_ready and not history.is_deleted]
+    crash = first_crash(suspects, evidence.logs)
+    causes = chain(
+        [_crashed(crash, evidence)] if crash else [],
+        (_blocked(history, evidence) for history in _by_blame(suspects)),
+        _refused_controllers(evidence),
+        _stuck_pods(evidence),
+        _unready_pods(evidence),
+    )
+    return _shortened(next(causes, None), masker)
+
+
+def _shortened(cause: Cause | None, masker: Masker) -> Cause | None:
+    if not cause:
+        return None
+    subject, fact = masker.mask(cause.subject), masker.mask(cause.fact)
+    room = max(LONGEST_CAUSE - len(subject + fact), 100)
+    return replace(cause, subject=subject, fact=fact, detail=one_line(masker.mask(cause.detail), room))
+
+
+def _refusals(text: str) -> Iterator[Cause]:
+    if refusal := refusal_in(text):
+        yield Cause("", "", refusal)
+
+
+def _name(history: PodHistory) -> str:
+    return f"pod {history.pod['metadata']['name']}"
+
+
+def _events_of(history: PodHistory, evidence: Evidence) -> list[EventRecord]:
+    return [e for e in evidence.diagnostics.events if e.object == f"Pod/{history.pod['metadata']['name']}"]
+
+
+def _pod_problems(evidence: Evidence) -> Iterator[Cause]:
+    # A Job that succeeded on another try has made good its failed pods.
+    passed = {found.uid for found in evidence.objects if found.outcome is Status.PASSED}
+    suspects = [
+        history
+        for history, _ in evidence.pods
+        if pods.phase(history.pod) != "Succeeded"
+        and not any(owner["uid"] in passed for owner in history.pod["metadata"].get("ownerReferences", []))
+    ]
+    crash = first_crash(suspects, evidence.logs)
+    for history in _by_blame(suspects):
+        if not crash or _precedes(history, crash):
+            yield _blocked(history, evidence)
+    if crash:
+        yield _crashed(crash, evidence)
+
+
+def _by_blame(histories: list[PodHistory]) -> list[PodHistory]:
+    """Those with a problem other than a crash."""
+    blocked = [h for h in histories if h.problem and not (h.problem.trouble in _CRASHES and h.first_crashes)]
+    return sorted(
+        blocked, key=lambda history: (history.problem and history.problem.trouble, history.troubled_since)
+    )
+
+
+def _precedes(blocked: PodHistory, crash: Crash) -> bool:
+    """A pod that exits has often only given up on a peer that never came; but not on its own replacement."""
+    created = pods.timestamp(blocked.pod["metadata"].get("creationTimestamp"))
+    is_over = blocked.is_deleted or pods.has_ended(blocked.pod)
+    is_peer = not is_over or blocked.troubled_since <= crash.history.crashed_since + GRACE_SECONDS
+    return crash.problem.trouble is pods.Trouble.EXITED and created <= crash.time and is_peer
+
+
+def _blocked(history: PodHistory, evidence: Evidence) -> Cause:
+    assert history.problem
+    fact, _, detail = history.problem.text.partition(": ")
+    if history.problem.trouble is pods.Trouble.IMAGE:
+        # A back-off replaces the runtime's own words in the pod's status, but not in its events.
+        said = [event.message for event in _events_of(history, evidence) if "to pull image" in event.message]
+        detail = (said[-1].partition('": ')[2] if said else "") or detail
+    return Cause(_name(history), f" {fact}", detail)
+
+
+def _crashed(crash: Crash, evidence: Evidence) -> Cause:
+    name = _name(crash.history)
+    if crash.problem.trouble is pods.Trouble.OUT_OF_MEMORY:
+        fact, _, detail = crash.problem.text.partition(": ")
+        return Cause(name, f" {fact}", detail, crash)
+    events = _events_of(crash.history, evidence)
+    is_killed = crash.problem.text.endswith((" 137", " 143")) and any(e.reason == "Killing" for e in events)
+    probes = [e.message for e in events if is_killed and e.message.startswith(("Liveness", "Startup"))]
+    detail = (
+        crash.exception.summary if crash.exception else probes[-1] if probes else last_lines(crash.log, 2)
+    )
+    return Cause(name, f", {crash.problem.text}", detail, crash)
+
+
+def _refused_controllers(evidence: Evidence) -> Iterator[Cause]:
     events = evidence.diagnostics.events
     recovered = {event.object: event.time for event in events if event.reason == "SuccessfulCreate"}
     for event in reversed(events):
@@ -83,39 +167,81 @@ def _refused_controllers(evidence: Evidence) -> Iterator[str]:
             refusal = refusal_in(event.message)
             if refusal or event.reason == "FailedCreate":
                 what = refusal or event.message.removeprefix("Error creating: ")
-                yield f"{event.object.replace('/', ' ')} cannot create its pods: {what}"
+                yield Cause(event.object.replace("/", " "), " cannot create its pods", what)
 
 
-def _stuck_pods(evidence: Evidence) -> Iterator[str]:
+def _stuck_pods(evidence: Evidence) -> Iterator[Cause]:
     pending = {f"Pod/{pod.name}" for pod in evidence.diagnostics.pods if pod.phase == "Pending"}
     for event in reversed(evidence.diagnostics.events):
         if event.reason in _STUCK_EVENTS and event.object in pending:
-            yield f"pod {event.object.removeprefix('Pod/')} cannot start: {event.message}"
+            yield Cause(f"pod {event.object.removeprefix('Pod/')}", " cannot start", event.message)
 
 
-def _failed_objects(evidence: Evidence) -> Iterator[str]:
-    for record in sorted(evidence.diagnostics.objects, key=lambda record: record.created):
-        status, why = outcome(record.status)
-        if status is Status.FAILED:
-            yield f"{record.kind} {record.name} failed: {why}".rstrip(": ")
+def _failed_objects(evidence: Evidence) -> Iterator[Cause]:
+    for found in evidence.objects:
+        if found.outcome is Status.FAILED:
+            yield Cause(found.title, " failed", found.why)
 
 
-def _unattended_objects(evidence: Evidence, now: float) -> Iterator[str]:
+def _waiting_objects(evidence: Evidence) -> Iterator[Cause]:
+    """A queue says why it holds a job back. The job itself says only that it is suspended."""
+    unfinished = [found for found in evidence.objects if not found.outcome]
+    for found in unfinished:
+        if found.record.kind == "Workload" and found.condition("QuotaReserved", "True") is None:  # Kueue
+            why = found.condition("QuotaReserved", "False")
+        elif found.record.kind == "Workload" and found.condition("Admitted", "True") is None:
+            why = _pending_checks(found)
+        elif found.record.kind == "PodGroup" and found.record.status.get("phase") in ("Pending", "Inqueue"):
+            why = found.condition("Unschedulable", "True")  # Volcano
+        else:
+            why = None
+        if why is not None:
+            yield Cause(found.owner or found.title, " is waiting in a queue", why)
+    for found in sorted(unfinished, key=lambda found: bool(found.owner)):
+        why = found.condition("Suspended", "True")
+        if why is not None or found.is_suspended:
+            yield Cause(found.title, " is suspended", why or "")
+    for history, record in evidence.pods:
+        gates = [gate["name"] for gate in history.pod["spec"].get("schedulingGates") or []]
+        if gates and not record.deleted:
+            yield Cause(_name(history), " is held by a scheduling gate", ", ".join(gates))
+
+
+def _pending_checks(workload: FoundObject) -> str | None:
+    checks = workload.record.status.get("admissionChecks") or []
+    waiting = [
+        f"{c.get('name')}: {c.get('message') or c.get('state')}" for c in checks if c.get("state") != "Ready"
+    ]
+    return "; ".join(waiting) or None
+
+
+def _unready_pods(evidence: Evidence) -> Iterator[Cause]:
+    for history, _ in evidence.pods:
+        failures = [event for event in _events_of(history, evidence) if event.reason == "Unhealthy"]
+        if failures and not history.is_ready and pods.phase(history.pod) != "Succeeded":
+            yield Cause(_name(history), " is not ready", failures[-1].message.strip(": \n"))
+
+
+def _unattended_objects(evidence: Evidence, now: float) -> Iterator[Cause]:
     if evidence.pods:
         return
-    for record in sorted(evidence.unattended, key=lambda record: record.created):
-        name = f"{record.kind} {record.name}"
-        events = [e for e in evidence.diagnostics.events if e.object == f"{record.kind}/{record.name}"]
+    for found in evidence.objects:
+        if not found.is_unattended:
+            continue
+        age = now - found.record.created
+        events = [e for e in evidence.diagnostics.events if e.object == found.title.replace(" ", "/")]
         if warnings := [event for event in events if event.type == "Warning"]:
-            yield f"{name}: {warnings[-1].message}"
-        elif not events and now - record.created >= UNATTENDED_SECONDS:
-            yield (
-                f"no controller took up {name}: after {format_duration(round(now - record.created))} "
-                "it has no status, events or pods. Is its controller installed and running?"
+            yield Cause(found.title, "", warnings[-1].message)
+        elif not events and age >= UNATTENDED_SECONDS:
+            yield Cause(
+                "",
+                f"no controller took up {found.title}",
+                f"after {format_duration(round(age))} it has no status, events or pods. "
+                "Is its controller installed and running?",
             )
 
 
-def _unplaced_pods(evidence: Evidence) -> Iterator[str]:
+def _unplaced_pods(evidence: Evidence) -> Iterator[Cause]:
     for pod in evidence.diagnostics.pods:
         if pod.phase == "Pending" and not pod.node and not pod.deleted:
-            yield f"pod {pod.name} is still waiting for a scheduler to place it"
+            yield Cause(f"pod {pod.name}", " is still waiting for a scheduler to place it")

@@ -5,7 +5,6 @@ import json
 import os
 import tempfile
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -13,13 +12,14 @@ from pathlib import Path
 from harness.cluster import namespaces
 from harness.cluster.client.api import Api
 from harness.cluster.commands import run_command
-from harness.cluster.diagnostics.cause import likely_cause
+from harness.cluster.diagnostics.cause import Cause, likely_cause
 from harness.cluster.diagnostics.evidence import Evidence
 from harness.cluster.diagnostics.recorder import Recorder
 from harness.cluster.errors import ApiError
 from harness.cluster.parallel import after, run_together
 from harness.cluster.pods import is_leaving
 from harness.files import write_whole
+from harness.model import clock
 from harness.model.findings import StepResult
 from harness.model.records import Status
 from harness.model.verdict import Verdict
@@ -31,6 +31,8 @@ LAST_OUTPUT_BYTES = 4096
 
 
 class Diagnosis:
+    """Of one attempt: `examine`, `run_commands` and `store`, in that order. `result` always holds."""
+
     def __init__(
         self,
         api: Api,
@@ -60,9 +62,13 @@ class Diagnosis:
             return
         if can_ask:
             evidence.gather(log_namespaces, self._opened, self._stopped)
-        cause = self._diagnostics.cause = outage or self._cause(folder)
+        cause = Cause("", "", outage) if outage else self._cause(folder)
+        if cause:
+            self._diagnostics.cause = str(cause)
+            self._diagnostics.crash = cause.crash.record() if cause.crash else None
+        added = cause.beside(self._verdict.reason) if cause else ""
         self.result = replace(
-            self.result, verdict=Verdict(Status.ERROR if outage else status, cause, explains=True)
+            self.result, verdict=Verdict(Status.ERROR if outage else status, added, explains=True)
         )
 
     def run_commands(
@@ -96,7 +102,7 @@ class Diagnosis:
         """Return how the cluster let the notebook down, if it did."""
         if self._stopped.is_set():
             return ""
-        failed, server = time.time(), self._api.kubeconfig.server
+        failed, server = clock.now(), self._api.kubeconfig.server
         was_down = self._api.last_outage > max(self._opened, failed - RECENT_OUTAGE_SECONDS)
         path = f"{namespaces.PATH}/{self._namespace}"
         found, is_missing = [], False
@@ -115,7 +121,7 @@ class Diagnosis:
             return f"the cluster went away for a while: the API server at {server} did not answer"
         return ""
 
-    def _cause(self, folder: Path) -> str:
+    def _cause(self, folder: Path) -> Cause | None:
         failure, printed = self._verdict.failure, b""
         error = f"{failure.traceback}\n{failure.error_value}" if failure else self._verdict.reason
         # Its log has kubectl's complaint, which no exception holds.

@@ -6,25 +6,54 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 
 from harness.cluster import pods
 from harness.cluster.client.api import Api
 from harness.cluster.client.discovery import Resource, discover
 from harness.cluster.client.kubeconfig import Json
-from harness.cluster.diagnostics.logs import fetch_log
-from harness.cluster.diagnostics.recorder import PodHistory, Recorder
+from harness.cluster.diagnostics.logs import FETCH_SECONDS, fetch_log
+from harness.cluster.diagnostics.recorder import PodHistory, Recorder, core_path
 from harness.cluster.errors import ApiError
 from harness.cluster.parallel import after, run_together
-from harness.cluster.verdicts.rules import status_of
+from harness.cluster.verdicts.rules import outcome, status_of
 from harness.limits import OBJECT_STATUS_BYTES, POD_LOGS, POD_RECORDS
+from harness.model import clock
 from harness.model.diagnostics import ContainerRecord, Diagnostics, ObjectRecord, PodRecord
+from harness.model.records import Status
 from harness.text import one_line
 
 GATHER_SECONDS = 30
 _BRIEFLY = {"retry_seconds": 0.5, "seconds": 10}
 _NOT_LISTED = {("", "secrets"), ("", "pods"), ("", "events"), ("events.k8s.io", "events")}
 _IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+
+
+@dataclass(frozen=True)
+class FoundObject:
+    """An object's record, with what its cause needs and cluster.json does not keep."""
+
+    record: ObjectRecord
+    uid: str
+    owner: str  # "Kind name", or empty
+    outcome: Status | None
+    why: str
+    is_suspended: bool
+    is_unattended: bool  # a custom resource that was never given a status
+
+    @property
+    def title(self) -> str:
+        return f"{self.record.kind} {self.record.name}"
+
+    def condition(self, name: str, value: str) -> str | None:
+        """Return its message, if the condition has that value."""
+        listed = self.record.status.get("conditions")
+        for one in reversed(listed) if isinstance(listed, list) else ():
+            if isinstance(one, dict) and one.get("type") == name:
+                said = str(one.get("message") or one.get("reason") or "")
+                return said if str(one.get("status")) == value else None
+        return None
 
 
 class Evidence:
@@ -34,14 +63,15 @@ class Evidence:
         self._api, self._namespace, self._recorder = api, namespace, recorder
         self.diagnostics = Diagnostics(namespace)
         self.pods: list[tuple[PodHistory, PodRecord]] = []
-        self.unattended: list[ObjectRecord] = []  # custom resources that were never given a status
+        self.logs = recorder.logs
+        self.objects: list[FoundObject] = []  # the oldest first
 
     def catch_up(self, stopped: threading.Event) -> None:
         """The watches may be a moment behind the notebook."""
 
         def read(plural: str, tell: Callable[[Json, bool], None]) -> None:
             with self._noting(plural):
-                for item in self._api.items(f"/api/v1/namespaces/{self._namespace}/{plural}", **_BRIEFLY):
+                for item in self._api.items(core_path(self._namespace, plural), **_BRIEFLY):
                     tell(item, False)
 
         jobs = [
@@ -49,6 +79,9 @@ class Evidence:
             partial(read, "events", self._recorder.on_event),
         ]
         run_together(jobs, after(3, stopped))
+        is_over = after(FETCH_SECONDS, stopped)
+        while self.logs.is_fetching() and not is_over():
+            time.sleep(0.02)
 
     def take_recorded(self, with_logs: bool) -> None:
         self.pods = [(history, self._record(history)) for history in self._recorder.histories()]
@@ -59,21 +92,23 @@ class Evidence:
         if with_logs:
             for history, record in self.pods:
                 for container in record.containers:
-                    container.log, container.previous_log = self._recorder.logs.texts(
-                        history.pod, container.name
-                    )
+                    texts = [copy.log.text() for copy in self.logs.of(history.pod, container.name)]
+                    container.first_log, container.previous_log, container.log = ["", "", "", *texts][-3:]
 
-    def gather(self, log_namespaces: Sequence[str], since: float, stopped: threading.Event) -> None:
+    def gather(
+        self, log_namespaces: Sequence[str], since: float, stopped: threading.Event, with_objects: bool = True
+    ) -> None:
         is_over = after(GATHER_SECONDS, stopped)
-        troubled_first = sorted(self.pods, key=lambda pair: not pair[0].problem)
+        troubled_first = sorted(self.pods, key=lambda pair: not pair[0].is_troubled)
         jobs = self._log_jobs([(h.pod, record) for h, record in troubled_first if not h.is_deleted], None)
         planners = [
-            partial(self._plan_objects, jobs),
+            *([partial(self._plan_objects, jobs)] if with_objects else []),
             *(partial(self._plan_system_logs, jobs, namespace, since) for namespace in log_namespaces),
         ]
         if not (run_together(planners, is_over) and run_together(jobs, is_over)):
             self.diagnostics.notes.append("There was no time to collect everything.")
-        objects = sorted(self.diagnostics.objects, key=lambda o: (not o.status, o.kind, o.name))
+        self.objects = sorted(self.objects, key=lambda found: found.record.created)
+        objects = sorted((o.record for o in self.objects), key=lambda o: (not o.status, o.kind, o.name))
         self.diagnostics.objects = objects[:POD_RECORDS]
         if objects[POD_RECORDS:]:
             self.diagnostics.notes.append(f"{POD_RECORDS} of {len(objects)} objects are kept.")
@@ -111,13 +146,15 @@ class Evidence:
         return jobs[:POD_LOGS]
 
     def _read_logs(self, pod: Json, container: ContainerRecord, since: float | None) -> None:
-        span = {} if since is None else {"sinceSeconds": math.ceil(time.time() - since) + 1}
+        span = {} if since is None else {"sinceSeconds": math.ceil(clock.now() - since) + 1}
         what = f"log of {pod['metadata']['name']}, container {container.name}"
         with self._noting(f"the {what}", unless=container.log):
-            container.log = fetch_log(self._api, pod, container.name, **span)
-        if container.restarts:
+            container.log = fetch_log(self._api, pod, container.name, **span).text()
+        # While it waits to restart, the previous log is the same as the last.
+        if container.restarts and not container.state.startswith("waiting"):
             with self._noting(f"the previous {what}", unless=container.previous_log):
-                container.previous_log = fetch_log(self._api, pod, container.name, previous="true", **span)
+                previous = fetch_log(self._api, pod, container.name, previous="true", **span)
+                container.previous_log = previous.text()
 
     def _plan_system_logs(self, jobs: list[Callable[[], None]], namespace: str, since: float) -> None:
         with self._noting(f"the pods of {namespace}"):
@@ -141,7 +178,7 @@ class Evidence:
         with self._noting(resource.plural):
             for item in self._api.items(resource.path(self._namespace), **_BRIEFLY):
                 name, status = item["metadata"]["name"], status_of(item)
-                if (resource.kind, name) in _IN_EVERY_NAMESPACE:
+                if (resource.kind, name) in _IN_EVERY_NAMESPACE or not self._recorder.is_new(item):
                     continue
                 if len(json.dumps(status)) > OBJECT_STATUS_BYTES:
                     self.diagnostics.notes.append(
@@ -152,10 +189,9 @@ class Evidence:
                     ]
                     status = dict(small[:8])
                 created = pods.timestamp(item["metadata"].get("creationTimestamp"))
-                record = ObjectRecord(resource.kind, name, created, status)
-                self.diagnostics.objects.append(record)
-                if resource.is_custom and resource.has_status and not status_of(item):
-                    self.unattended.append(record)
+                self.objects.append(
+                    _found(item, resource, ObjectRecord(resource.kind, name, created, status))
+                )
 
     @contextmanager
     def _noting(self, what: str, unless: str = "") -> Iterator[None]:
@@ -164,3 +200,17 @@ class Evidence:
         except ApiError as error:
             if not unless:
                 self.diagnostics.notes.append(f"Could not read {what}: {one_line(str(error))}")
+
+
+def _found(item: Json, resource: Resource, record: ObjectRecord) -> FoundObject:
+    owners = [f"{owner['kind']} {owner['name']}" for owner in item["metadata"].get("ownerReferences") or []]
+    spec = item.get("spec")
+    is_suspended = isinstance(spec, dict) and spec.get("suspend") is True and resource.kind != "CronJob"
+    return FoundObject(
+        record,
+        item["metadata"].get("uid", ""),
+        owners[0] if owners else "",
+        *outcome(status_of(item), resource.group, resource.kind),
+        is_suspended=is_suspended,
+        is_unattended=resource.is_custom and resource.has_status and not status_of(item),
+    )

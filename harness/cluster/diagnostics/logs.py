@@ -1,6 +1,6 @@
-"""Containers' logs: copied while they run, since a deleted pod takes its logs with it."""
+"""Containers' logs: copied while they run, since a deleted pod or a second restart takes them away."""
 
-import codecs
+import contextlib
 import threading
 import time
 from collections.abc import Callable
@@ -11,164 +11,170 @@ from harness import threads
 from harness.cluster import pods
 from harness.cluster.client.api import Api, Stream
 from harness.cluster.client.kubeconfig import Json
+from harness.cluster.diagnostics.log_text import TAIL_LINES, Lines, Log
+from harness.cluster.diagnostics.runs import ContainerRun, container_runs
 from harness.cluster.errors import ApiError
-from harness.cluster.text import CUT, Tail
 from harness.limits import MIB, POD_LOGS
-from harness.masking.masker import Masker
-from harness.text import strip_ansi
 
-TAIL_LINES = 5_000
 FETCH_SECONDS = 10
-LONGEST_LINE = 16_384
 FLOOD_BYTES = 32 * MIB  # past this a log is no longer followed, so that it cannot hold a core
 
 # A followed log takes an inotify instance on its node. A Kind host often has 128 in all.
 _followers = threading.BoundedSemaphore(32)
 
-OnLogLine = Callable[[str, str, str], None]  # the pod's name, the container's name, and one masked line
+OnOutput = Callable[[str, str, str], None]  # the pod's name, the container's name, and one masked line
 
 
 def _log_path(pod: Json) -> str:
     return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}/log"
 
 
-def fetch_log(api: Api, pod: Json, container: str, **query: Any) -> str:
-    """Return its masked tail, or raise ApiError."""
-    tail, lines, deadline = Tail(), 0, time.monotonic() + FETCH_SECONDS
-    query |= {"container": container, "tailLines": TAIL_LINES}
+def fetch_log(api: Api, pod: Json, container: str, **query: Any) -> Log:
+    """Return its tail, or raise ApiError."""
+    log, deadline = Log(api.masker, is_last_lines=True), time.monotonic() + FETCH_SECONDS
+    query |= {"container": container, "tailLines": TAIL_LINES, "timestamps": "true"}
     for chunk in Stream().read(api, _log_path(pod), query=query, retry_seconds=0.5, seconds=FETCH_SECONDS):
-        tail.add(chunk)
-        lines += chunk.count(b"\n")
+        log.add(chunk)
         if time.monotonic() > deadline:
             raise ApiError("it took too long to read")
-    text = tail.text(api.masker)
-    if text.startswith("unable to retrieve container logs"):  # the kubelet says so with a 200
-        raise ApiError(text, 404)
-    if lines >= TAIL_LINES and not text.startswith(CUT):
-        return f"{CUT}; at most {TAIL_LINES} lines are kept]\n{text}"
-    return text
+    log.add(b"")
+    if log.size and log.time_of(0) is None:  # the kubelet sends its own errors with a 200
+        raise ApiError(log.text(), 404)
+    return log
 
 
-class _Lines:
-    """Tells a stream of bytes as whole, masked lines."""
+class LogCopy:
+    """The log of one run of one container.
 
-    def __init__(self, masker: Masker, tell: Callable[[str], None]) -> None:
-        self.has_told = False
-        self._tell = tell
-        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._masking = masker.stream()
-        self._rest = ""
+    The API serves only "the current log" and "the previous one", and the container may restart before a
+    request arrives. So what was read counts only if it was written while this run lasted.
+    """
 
-    def add(self, chunk: bytes) -> None:
-        self._split(self._masking.feed(self._decoder.decode(chunk)))
-
-    def flush(self) -> None:
-        self._split(self._masking.flush())
-        if self._rest:
-            self._split("\n")
-
-    def _split(self, text: str) -> None:
-        *lines, rest = (self._rest + text).split("\n")
-        self._rest = rest[-LONGEST_LINE:]
-        for line in lines:
-            self.has_told = True
-            # A progress bar redraws its line, and only the last state is worth telling.
-            self._tell(strip_ansi(line.rstrip("\r").rpartition("\r")[2][-LONGEST_LINE:]))
-
-
-class _Copy:
-    """The log of one run of one container."""
-
-    def __init__(self, api: Api, pod: Json, container: str, on_line: OnLogLine | None) -> None:
-        self._api, self._container = api, container
-        self._lines = on_line and _Lines(api.masker, partial(on_line, pod["metadata"]["name"], container))
+    def __init__(self, api: Api, pod: Json, run: ContainerRun, on_output: OnOutput | None) -> None:
+        self.run = run
+        self.stream = Stream()
+        self.is_fetching = False
+        self._api = api
         self._pod = {"metadata": {key: pod["metadata"][key] for key in ("namespace", "name")}}
-        self._tail = Tail()
-        self._fetched = ""
+        self._lines = on_output and Lines(
+            api.masker, partial(on_output, pod["metadata"]["name"], run.container)
+        )
+        self._followed = Log(api.masker)
+        self._fetched: Log | None = None
         self._is_following = False
         self._is_final = False
-        self.stream = Stream()
 
-    def text(self) -> str:
-        return self._fetched or self._tail.text(self._api.masker)
+    @property
+    def log(self) -> Log:
+        return self._fetched or (self._followed if self._is_ours(self._followed) else Log(self._api.masker))
 
     def follow(self) -> None:
         if _followers.acquire(blocking=False):
             self._is_following = True
             threads.start("follow log", self._follow)
 
-    def finish(self, has_ended: bool) -> None:
-        """Its container has ended, or its pod is about to go: read it now, unless it is being read."""
-        if not self._is_following and not self._is_final:
-            self._is_final = has_ended
-            threads.start("fetch log", self._fetch)
+    def finish(self, is_oldest: bool) -> None:
+        """Its container has ended, or its pod is about to go. A crash's log is always read again."""
+        if (self.run.crash or not self._is_following) and not self._is_final:
+            self._is_final = self.run.finished is not None
+            self.is_fetching = True
+            threads.start("fetch log", partial(self._fetch, is_oldest))
+
+    def _is_ours(self, log: Log) -> bool:
+        first, run = log.time_of(0), self.run
+        return (
+            first is not None and run.started - 1 <= first and (not run.finished or first < run.finished + 2)
+        )
 
     def _follow(self) -> None:
-        query = {"container": self._container, "follow": "true"}
+        query = {"container": self.run.container, "follow": "true", "timestamps": "true"}
+        chunks = self.stream.read(
+            self._api, _log_path(self._pod), query=query, retry_seconds=0.5, seconds=None
+        )
         try:
-            for chunk in self.stream.read(
-                self._api, _log_path(self._pod), query=query, retry_seconds=0.5, seconds=None
-            ):
-                self._tail.add(chunk)
-                if self._lines:
-                    self._lines.add(chunk)
-                if self._tail.size > FLOOD_BYTES:
-                    break
-        except ApiError:
-            pass  # `finish` reads it again
+            with contextlib.suppress(ApiError):  # `finish` reads it again
+                for chunk in chunks:
+                    self._tell(self._followed.add(chunk))
+                    if self._followed.size > FLOOD_BYTES:
+                        break
+            self._tell(self._followed.add(b""), is_last=True)
         finally:
             self._is_following = False
             _followers.release()
-            if self._lines:
-                self._lines.flush()
 
-    def _fetch(self) -> None:
-        try:
-            self._fetched = fetch_log(self._api, self._pod, self._container)
-        except ApiError:
+    def _fetch(self, is_oldest: bool) -> None:
+        """The first restart is immediate, so both logs may fit the oldest run, whose own is the previous."""
+        for query in ({}, {"previous": "true"}):  # in this order, a restart between the two loses nothing
+            with contextlib.suppress(ApiError):
+                if self._is_ours(log := fetch_log(self._api, self._pod, self.run.container, **query)):
+                    self._fetched = log
+                    if not (is_oldest and self.run.crash):
+                        break
+        self.is_fetching = False
+        if not self._fetched:
             self._is_final = False
-        if self._lines and not self._lines.has_told:
-            self._lines.add(self._fetched.encode())
-            self._lines.flush()
+        elif self._lines and not self._lines.has_told and not self._is_following:
+            self._tell(self._fetched.text().encode(), is_last=True)
+
+    def _tell(self, text: bytes, is_last: bool = False) -> None:
+        if self._lines:
+            self._lines.add(text)
+            if is_last:
+                self._lines.flush()
 
 
 class LogCopies:
-    """Of one namespace. Of each container, the last two runs are kept."""
+    """Of one namespace. Of each container, the first run that crashed and the last two runs are kept."""
 
-    def __init__(self, api: Api, on_line: OnLogLine | None = None) -> None:
-        self._api, self._on_line = api, on_line
-        self._copies: dict[tuple[str, str], dict[str, _Copy]] = {}  # by pod and container, then by run
+    def __init__(self, api: Api, on_output: OnOutput | None, follows: bool) -> None:
+        self._api, self._on_output, self._follows = api, on_output, follows
+        self._copies: dict[tuple[str, str], dict[str, LogCopy]] = {}  # by pod and container, then by run
         self._lock = threading.Lock()
         self._is_stopped = False
 
     def observe(self, pod: Json) -> None:
         with self._lock:
-            for name, _, status in pods.containers(pod):
-                state, key = status.get("state") or {}, (pod["metadata"]["uid"], name)
-                is_full = key not in self._copies and len(self._copies) >= POD_LOGS
-                if self._is_stopped or is_full or not state.keys() & {"running", "terminated"}:
+            for run in container_runs(pod):
+                key = (pod["metadata"]["uid"], run.container)
+                if self._is_stopped or not (key in self._copies or self._make_room(run)):
                     continue
-                runs, run = self._copies.setdefault(key, {}), status.get("containerID", "")
-                if run not in runs:
-                    runs[run] = _Copy(self._api, pod, name, self._on_line)
-                    if "running" in state:
-                        runs[run].follow()
-                    if len(runs) > 2:
-                        runs.pop(next(iter(runs))).stream.end()
-                if "terminated" in state or pods.is_leaving(pod):
-                    runs[run].finish("terminated" in state)
+                copies = self._copies.setdefault(key, {})
+                if not (copy := copies.get(run.id)):
+                    copy = copies[run.id] = LogCopy(self._api, pod, run, self._on_output)
+                    if run.finished is None and self._follows:
+                        copy.follow()
+                elif copy.run.finished is None:
+                    copy.run = run
+                if run.finished is not None or pods.is_leaving(pod):
+                    copy.finish(is_oldest=run.id == next(iter(copies)))
+                crashed = [one.run.id for one in copies.values() if one.run.crash]
+                for old in set(list(copies)[:-2]) - set(crashed[:1]):
+                    copies.pop(old).stream.end()
 
-    def texts(self, pod: Json, container: str) -> tuple[str, str]:
-        """The masked logs of its last run, and of the one before."""
+    def of(self, pod: Json, container: str) -> list[LogCopy]:
+        """The oldest comes first."""
         with self._lock:
-            runs = list(self._copies.get((pod["metadata"]["uid"], container), {}).values())
-        previous, last = ["", "", *(run.text() for run in runs)][-2:]
-        return last, previous
+            return list(self._copies.get((pod["metadata"]["uid"], container), {}).values())
+
+    def is_fetching(self) -> bool:
+        with self._lock:
+            copies = [copy for runs in self._copies.values() for copy in runs.values()]
+        return any(copy.is_fetching for copy in copies)
 
     def stop(self) -> None:
         with self._lock:
             self._is_stopped = True
-            for runs in self._copies.values():
-                for run in runs.values():
-                    run.stream.end()
+            for copies in self._copies.values():
+                for copy in copies.values():
+                    copy.stream.end()
             self._copies.clear()
+
+    def _make_room(self, run: ContainerRun) -> bool:
+        """Past the limit, a container that crashed takes the place of one that did not."""
+        if len(self._copies) >= POD_LOGS and run.crash:
+            for key, copies in self._copies.items():
+                if not any(copy.run.crash for copy in copies.values()):
+                    for copy in self._copies.pop(key).values():
+                        copy.stream.end()
+                    break
+        return len(self._copies) < POD_LOGS

@@ -1,18 +1,25 @@
 """Remembers a namespace's pods and events while it lives, also those that the notebook deletes."""
 
 import threading
-import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from harness.cluster import pods
 from harness.cluster.client.api import Api
 from harness.cluster.client.kubeconfig import Json
 from harness.cluster.client.watch import Watch
-from harness.cluster.diagnostics.logs import LogCopies, OnLogLine
+from harness.cluster.diagnostics.logs import LogCopies, OnOutput
+from harness.cluster.diagnostics.runs import ContainerRun, container_runs
 from harness.limits import POD_RECORDS
+from harness.model import clock
 from harness.model.diagnostics import EventRecord
 
 STATES_PER_POD = 50
+ALL_NAMESPACES = ""
+
+
+def core_path(namespace: str, plural: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/{plural}" if namespace else f"/api/v1/{plural}"
 
 
 @dataclass
@@ -20,24 +27,53 @@ class PodHistory:
     pod: Json  # as last seen
     problem: pods.Problem | None = None
     troubled_since: float = 0
+    first_crashes: dict[str, ContainerRun] = field(default_factory=dict)  # by container
+    crashed_since: float = 0
+    is_ready: bool = False  # before it was deleted
     is_deleted: bool = False
     states: list[tuple[float, str]] = field(default_factory=list)
 
+    @property
+    def is_troubled(self) -> bool:
+        return bool(self.problem or self.first_crashes)
+
+    def note_crashes(self, pod: Json) -> None:
+        """A container that ends well on another try has made good its crash."""
+        crashes = {run.container: run for run in reversed(list(container_runs(pod))) if run.crash}
+        self.first_crashes = crashes | self.first_crashes
+        for name, _, status in pods.containers(pod):
+            if pods.container_state(status) == "exited 0" and not pods.is_leaving(pod):
+                self.first_crashes.pop(name, None)
+        self.crashed_since = (self.crashed_since or clock.now()) if self.first_crashes else 0
+
     def note(self, state: str) -> None:
         if not self.states or self.states[-1][1] != state:
-            self.states = [*self.states[: STATES_PER_POD - 1], (time.time(), state)]
+            self.states = [*self.states[: STATES_PER_POD - 1], (clock.now(), state)]
 
 
 class Recorder:
-    def __init__(self, api: Api, namespace: str, on_log_line: OnLogLine | None = None) -> None:
-        self.logs = LogCopies(api, on_log_line)
+    """Lives as long as the attempt. It watches events itself, and is told of pods through `on_pod`.
+
+    `is_new` is false for a pod, event or other object that is not the attempt's.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        namespace: str,
+        is_new: Callable[[Json], bool] = lambda _: True,
+        on_output: OnOutput | None = None,
+        follows_logs: bool = True,
+    ) -> None:
+        self.is_new = is_new
+        self.logs = LogCopies(api, on_output, follows_logs)
         self.is_cut = False
         self.peak: list[dict[str, float]] = []  # the requests of the pods that lived together
         self._lock = threading.Lock()
         self._histories: dict[str, PodHistory] = {}
         self._live: dict[str, dict[str, float]] = {}
         self._events: dict[str, EventRecord] = {}
-        self._event_watch = Watch(api, f"/api/v1/namespaces/{namespace}/events", self.on_event)
+        self._event_watch = Watch(api, core_path(namespace, "events"), self.on_event)
 
     def start(self, stopped: threading.Event) -> None:
         self._event_watch.start(stopped)
@@ -57,6 +93,8 @@ class Recorder:
     def on_pod(self, pod: Json, is_deleted: bool) -> None:
         """Told by a watch and by a last listing, so states may come out of order."""
         uid = pod["metadata"]["uid"]
+        if uid not in self._histories and not self.is_new(pod):
+            return
         pod["metadata"].pop("managedFields", None)
         with self._lock:
             history = self._histories.get(uid)
@@ -73,7 +111,7 @@ class Recorder:
             self.logs.observe(pod)
 
     def on_event(self, event: Json, is_deleted: bool) -> None:
-        if is_deleted:
+        if is_deleted or not self.is_new(event):
             return
         series, about = event.get("series") or {}, event.get("involvedObject") or {}
         when = series.get("lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
@@ -94,7 +132,7 @@ class Recorder:
     def _begin(self, pod: Json) -> PodHistory:
         if len(self._histories) >= POD_RECORDS:
             self.is_cut = True
-            del self._histories[min(self._histories, key=lambda uid: bool(self._histories[uid].problem))]
+            del self._histories[min(self._histories, key=lambda uid: self._histories[uid].is_troubled)]
         return self._histories.setdefault(pod["metadata"]["uid"], PodHistory(pod))
 
     def _advance(self, history: PodHistory, pod: Json, is_deleted: bool) -> None:
@@ -103,7 +141,11 @@ class Recorder:
         is_going = is_deleted or pods.is_leaving(pod)
         if not is_going or (problem and problem.trouble <= pods.Trouble.EVICTED):
             history.problem = problem
-            history.troubled_since = (history.troubled_since or time.time()) if problem else 0
+            history.troubled_since = (history.troubled_since or clock.now()) if problem else 0
+        if not is_going:
+            conditions = pod.get("status", {}).get("conditions") or []
+            history.is_ready = any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
+        history.note_crashes(pod)
         history.pod = pod
         history.note(pods.summary(pod))
 

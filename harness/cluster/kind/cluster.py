@@ -11,9 +11,12 @@ from pathlib import Path
 from harness.cluster.client.api import Api
 from harness.cluster.client.kubeconfig import Json, read_kubeconfig
 from harness.cluster.commands import run_command
+from harness.cluster.diagnostics.diagnose import ON_FAILURE_SECONDS
+from harness.cluster.diagnostics.set_up import SetUpWitness
 from harness.cluster.errors import KindFailed, KindMissing
 from harness.cluster.kind import guard
 from harness.cluster.kind.claim import KindClaim
+from harness.cluster.kind.images import ENGINES, RELEASES_PAGE, container_engine, node_image
 from harness.cluster.monitor import is_ready
 from harness.cluster.namespaces import await_service_account
 from harness.cluster.text import Tail, last_lines
@@ -27,17 +30,11 @@ QUICK_SECONDS = 60
 STEP_SECONDS = 30 * 60  # creating, loading one image, or one set-up command
 READY_SECONDS = 300
 LOG_FILES = 100
-_ENGINES = ("docker", "podman", "nerdctl", "finch")
-
-
-def node_image(spec: KindSpec) -> str | None:
-    if spec.node_image or not spec.version:
-        return spec.node_image
-    version = spec.version.removeprefix("v")
-    return f"kindest/node:v{version}" + (".0" if version.count(".") == 1 else "")
 
 
 class KindCluster:
+    """A run calls `up` and later `release`; after a failed `up`, `store_logs` may come between them."""
+
     def __init__(
         self,
         spec: KindSpec,
@@ -48,7 +45,11 @@ class KindCluster:
         stopped: threading.Event,
         say: Callable[[str], None],
         warn: Callable[[str], None],
+        logs: Sequence[str] = (),
+        on_failure: Sequence[str] = (),
     ) -> None:
+        self._log_namespaces, self._on_failure = logs, on_failure
+        self._pod_logs: dict[tuple[str, ...], str] = {}
         self._spec, self._root, self._scratch, self._masker = spec, root, scratch, masker
         self._stopped, self._say, self._warn = stopped, say, warn
         self._title = f'Kind cluster "{spec.name}"'
@@ -62,7 +63,7 @@ class KindCluster:
     def exists(self) -> bool:
         if not shutil.which("kind"):
             raise KindMissing("kind is not installed. Install it (kind.sigs.k8s.io), or use --context")
-        if not any(map(shutil.which, _ENGINES)):
+        if not any(map(shutil.which, ENGINES)):
             raise KindMissing("Kind needs a container engine. Install Docker or Podman")
         # Unmasked: were a secret part of its name, someone else's cluster would pass for a new one.
         record = self._run(["kind", "get", "clusters"], QUICK_SECONDS, Masker())
@@ -92,16 +93,9 @@ class KindCluster:
         self._check_version(api)
         if is_new:
             await_service_account(api, "default", self._stopped)  # set-up may make pods
-        for image in self._spec.images:
-            self._say(f"Loading image {image}")
-            self._step(
-                f"loading image {image}", ["kind", "load", "docker-image", image, "--name", self._spec.name]
-            )
-        for command in self._spec.setup if is_new else ():
-            self._say(self._masker.mask(f"Setting up: {command}"))
-            self._step(f"the set-up command `{command}`", command)
+        self._load_images()
         if is_new:
-            self._await_nodes(api)  # only now, since set-up may install the network
+            self._set_up(api)
         self._claim.share(keep)
         return api
 
@@ -155,6 +149,10 @@ class KindCluster:
         self._run(command, QUICK_SECONDS, self._masker)
         files = [f for f in exported.rglob("*") if f.is_file() and not f.is_symlink() and f.stat().st_size]
         stored = []
+        for parts, log in self._pod_logs.items():
+            *folders, stem = map(folder_name, parts)
+            stored.append(folder.joinpath("pods", *folders, f"{stem}.log"))
+            write_whole(stored[-1], log)
         for file in sorted(files, key=lambda file: (len(file.parts), file))[:LOG_FILES]:
             tail = Tail()
             with file.open("rb") as content:
@@ -171,7 +169,8 @@ class KindCluster:
         )
 
     def _create(self) -> None:
-        spec, image = self._spec, node_image(self._spec)
+        spec = self._spec
+        image = node_image(spec, self._output_of("kind", "version") if spec.version else "")
         self._say(f"Creating {self._title}" + (f" from {image}" if image else ""))
         # --retain leaves the nodes of a failed creation, for their logs.
         command = [
@@ -192,7 +191,50 @@ class KindCluster:
         except KindFailed as error:
             if "already exist for a cluster" in error.output:  # someone was quicker, so it is theirs
                 self._claim.share(keep=True)
+            if "failed to pull image" in error.output and image and not spec.node_image:
+                advice = f"Kind has images of only some versions, which are listed at {RELEASES_PAGE}"
+                raise KindFailed(f"{error}. {advice}", error.output) from None
             raise
+
+    def _load_images(self) -> None:
+        """`kind load docker-image` calls docker whatever the engine is, so the others save an archive."""
+        if not self._spec.images:
+            return
+        engine, archive = (
+            container_engine(lambda name: self._output_of(name, "-v")),
+            self._scratch / "image.tar",
+        )
+        for image in self._spec.images:
+            self._say(f"Loading image {image}")
+            doing, source = f"loading image {image}", ["docker-image", image]
+            try:
+                if engine != "docker":
+                    self._step(doing, [engine, "save", "-o", str(archive), image])
+                    source = ["image-archive", str(archive)]
+                self._step(doing, ["kind", "load", *source, "--name", self._spec.name])
+            finally:
+                archive.unlink(missing_ok=True)
+
+    def _set_up(self, api: Api) -> None:
+        witness = SetUpWitness(api, self._log_namespaces, self._stopped)
+        with witness.watching():
+            try:
+                for command in self._spec.setup:
+                    self._say(self._masker.mask(f"Setting up: {command}"))
+                    self._step(f"the set-up command `{command}`", command)
+                self._await_nodes(api)  # only now, since set-up may install the network
+            except KindFailed as error:
+                raise error if self._stopped.is_set() else self._diagnosed(error, witness) from None
+
+    def _diagnosed(self, error: KindFailed, witness: SetUpWitness) -> KindFailed:
+        found = witness.diagnose()
+        self._pod_logs = found.logs
+        records = [self._run(command, ON_FAILURE_SECONDS, self._masker) for command in self._on_failure]
+        asked = [f"$ {record.command}\n{record.output}" for record in records]
+        parts = [part.rstrip() for part in (found.last_words, error.output, found.log_tails, *asked) if part]
+        failure = str(error).removeprefix(f"{self._title}: ")
+        message = f"{self._title}: {found.cause}. Then {failure}" if found.cause else str(error)
+        return KindFailed(message, self._masker.mask("\n\n".join(parts)))
 
     def _await_nodes(self, api: Api) -> None:
         """Or a notebook would be skipped for want of a node that is only starting."""
@@ -237,6 +279,9 @@ class KindCluster:
             said = last_lines("\n".join(errors[:1]) or record.output)
             message = f"{self._title}: {doing} failed (exit {record.exit_status}): {said}".removesuffix(": ")
             raise KindFailed(self._masker.mask(message), f"$ {record.command}\n{record.output}")
+
+    def _output_of(self, *command: str) -> str:
+        return self._run(command, QUICK_SECONDS, Masker()).output
 
     def _run(self, command: str | Sequence[str], seconds: float, masker: Masker) -> CommandRecord:
         env = {"KUBECONFIG": str(self._kubeconfig), "KIND_CLUSTER_NAME": self._spec.name}

@@ -3,6 +3,7 @@
 import base64
 import json
 import ssl
+import subprocess
 import threading
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,6 +12,7 @@ import pytest
 
 from harness.cluster.diagnostics import cause, diagnose
 from harness.model.records import CellFailure, Status
+from tests.cluster.control_plane import path_with_tools
 from tests.cluster.support import GPU, ON_CONTROL_PLANE, container, crd, install_crd, job, pod
 from tests.support import wait_until
 
@@ -124,7 +126,7 @@ def test_an_unschedulable_pod_is_named_though_the_notebook_deleted_it(plane, run
     plane.call("DELETE", f"{pods}/big")
     wait_until(lambda: not run.capacity.our_pods)
     attempt, diagnostics = run.diagnose(lease, Status.TIMEOUT, "timed out")
-    assert attempt.status is Status.TIMEOUT and attempt.namespace == lease.namespace
+    assert attempt.status is Status.TIMEOUT
     assert attempt.reason.startswith("timed out (pod big is unschedulable: 0/5 nodes are available")
     assert f"Insufficient {GPU}" in attempt.reason and "preemption" not in attempt.reason
     assert attempt.pod_requests == [{"gpus": 3}]
@@ -167,7 +169,7 @@ def test_a_failure_in_a_healthy_namespace_gets_no_cause(plane, run):
     plane.call("POST", f"/api/v1/namespaces/{lease.namespace}/pods", pod("fine"))
     wait_until(lambda: any(p.node for p in run.capacity.our_pods.get(("nb", 1), ())))
     attempt, _ = run.diagnose(lease)
-    assert (attempt.status, attempt.reason, attempt.warnings) == (Status.FAILED, "cell 1: Oops", [])
+    assert (attempt.status, attempt.reason, attempt.warnings) == (Status.FAILED, "cell 1: Oops", ())
 
 
 def test_a_namespace_deleted_under_the_notebook_is_an_error(plane, run):
@@ -175,3 +177,54 @@ def test_a_namespace_deleted_under_the_notebook_is_an_error(plane, run):
     plane.call("DELETE", f"/api/v1/namespaces/{lease.namespace}")
     attempt, _ = run.diagnose(lease)
     assert attempt.status is Status.ERROR and "was deleted while it ran" in attempt.reason
+
+
+def test_a_refusal_is_found_under_other_exceptions_and_in_what_kubectl_printed(run):
+    from kubernetes import client, config
+
+    lease = run.open()
+    core = client.CoreV1Api(config.new_client_from_config_dict(json.loads(lease.kubeconfig)))
+    greedy = pod("p", container(resources={"requests": {"cpu": "2"}, "limits": {"cpu": "1"}}))
+    said = 'Pod "p" is invalid: spec.containers[0].resources.requests: Invalid value: "2": must be less'
+    forbidden = 'pods "p" is forbidden: error looking up service account'
+    for item, opening in [(greedy, said), (pod("p", serviceAccountName="absent"), forbidden)]:
+        with pytest.raises(client.ApiException) as refused:
+            core.create_namespaced_pod(lease.namespace, item)
+        outer, inner = KeyError("job"), RuntimeError("Failed to create TrainJob")
+        outer.__context__, inner.__cause__ = inner, refused.value
+        failure = CellFailure(1, "", traceback="".join(traceback.format_exception(outer)))
+        assert run.diagnose(lease, failure=failure)[1]["cause"].startswith(opening)
+
+    (kubeconfig := run.scratch / "kubeconfig").write_text(lease.kubeconfig)
+    env = {"PATH": path_with_tools(), "KUBECONFIG": str(kubeconfig), "HOME": str(run.scratch)}
+    with (run.output / lease.namespace / "log.txt").open("w") as log:
+        subprocess.run(["kubectl", "create", "-f-"], input=json.dumps(greedy), text=True, env=env, stderr=log)
+    assert run.diagnose(lease)[1]["cause"].startswith(said)
+
+
+def test_a_suspended_job_is_named_and_then_its_queue_with_the_reason(plane, run):
+    install_crd(plane, crd("queue.example.com", "Workload", has_status=False))
+    lease = run.open()
+    jobs = f"/apis/batch/v1/namespaces/{lease.namespace}/jobs"
+    uid = plane.call("POST", jobs, job("train", suspend=True))["metadata"]["uid"]
+    wait_until(lambda: plane.call("GET", f"{jobs}/train")["status"].get("conditions"))
+    assert run.diagnose(lease, Status.TIMEOUT)[1]["cause"] == "Job train is suspended: Job suspended"
+
+    why = "couldn't assign flavors to pod set main: insufficient quota for cpu"
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "train", "uid": uid}
+    workload = {
+        "apiVersion": "queue.example.com/v1",
+        "kind": "Workload",
+        "metadata": {"name": "job-train-1", "ownerReferences": [owner]},
+        "status": {"conditions": [{"type": "QuotaReserved", "status": "False", "message": why}]},
+    }
+    plane.call("POST", f"/apis/queue.example.com/v1/namespaces/{lease.namespace}/workloads", workload)
+    attempt, _ = run.diagnose(lease, Status.TIMEOUT, "Job train did not complete")
+    assert attempt.reason == f"Job train did not complete (it is waiting in a queue: {why})"
+
+
+def test_a_pod_behind_a_scheduling_gate_is_named(plane, run):
+    lease = run.open()
+    gated = pod("p", schedulingGates=[{"name": "example.com/admission"}])
+    plane.call("POST", f"/api/v1/namespaces/{lease.namespace}/pods", gated)
+    assert run.diagnose(lease)[1]["cause"] == "pod p is held by a scheduling gate: example.com/admission"

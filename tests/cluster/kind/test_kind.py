@@ -3,15 +3,16 @@
 import json
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness.cluster.kind.cluster import node_image
+from harness.cluster.kind.images import RELEASES_PAGE, container_engine, node_image
 from harness.cluster.shared import ClusterUnavailable
 from harness.model.plan import ClusterSpec, KindSpec
 from harness.model.records import Status
 from tests.cluster.notebooks import submitting
-from tests.cluster.support import Run, container, job, kind_settings, skip_without_kind
+from tests.cluster.support import Run, container, job, kind_settings, pod, skip_without_kind
 from tests.processes import WatchedRun
 from tests.support import nbharness, stored_results, wait_until, write_notebook, write_registry
 
@@ -43,16 +44,85 @@ def kind(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("spec", "image"),
+    ("spec", "kind_version", "image"),
     [
-        (KindSpec(), None),
-        (KindSpec(version="1.30"), "kindest/node:v1.30.0"),
-        (KindSpec(version="v1.34.2"), "kindest/node:v1.34.2"),
-        (KindSpec(version="1.34.2", node_image="our/node"), "our/node"),
+        (KindSpec(), "0.31.0", None),
+        (KindSpec(version="1.36"), "0.32.0", "kindest/node:v1.36.1"),
+        (KindSpec(version="1.34"), "0.32.0", "kindest/node:v1.34.8"),
+        (KindSpec(version="v1.34"), "0.31.0", "kindest/node:v1.34.3"),
+        (KindSpec(version="1.33"), "0.29.0", "kindest/node:v1.33.1"),
+        (KindSpec(version="1.32"), "0.40.0-alpha", "kindest/node:v1.32.11"),
+        (KindSpec(version="1.36"), "0.30.0", "kindest/node:v1.36.1"),
+        (KindSpec(version="1.3"), "", "kindest/node:v1.3.0"),
+        (KindSpec(version="v1.34.2"), "0.31.0", "kindest/node:v1.34.2"),
+        (KindSpec(version="1.34.2", node_image="our/node"), "0.31.0", "our/node"),
     ],
 )
-def test_the_version_chooses_the_node_image(spec, image):
-    assert node_image(spec) == image
+def test_the_version_chooses_the_node_image(spec, kind_version, image):
+    assert node_image(spec, f"kind v{kind_version} go1.25.5 linux/amd64") == image
+
+
+@pytest.mark.parametrize(
+    ("variable", "versions", "engine"),
+    [
+        ("", {"docker": "Docker version 28.0", "podman": "podman version 5.4"}, "docker"),
+        ("", {"docker": "podman version 5.4", "podman": "podman version 5.4"}, "podman"),
+        ("", {"nerdctl": "nerdctl version 2.0", "podman": "podman version 5.4"}, "nerdctl"),
+        ("podman", {"docker": "Docker version 28.0"}, "podman"),
+        ("no-such-engine", {"docker": "Docker version 28.0"}, "docker"),
+    ],
+)
+def test_the_engine_is_the_one_that_kind_chooses(monkeypatch, variable, versions, engine):
+    monkeypatch.setenv("KIND_EXPERIMENTAL_PROVIDER", variable)
+    assert container_engine(lambda name: versions.get(name, "not found")) == engine
+
+
+@pytest.fixture
+def scripted(tmp_path, monkeypatch):
+    """Puts scripts in the place of kind and the engines; returns the file in which their calls are noted."""
+
+    def install(**scripts):
+        (tmp_path / "bin").mkdir()
+        for name, script in scripts.items():
+            (tmp_path / "bin" / name).write_text(
+                f'#!/bin/sh\necho {name} "$@" >> {tmp_path}/calls\n{script}\n'
+            )
+            (tmp_path / "bin" / name).chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+        return tmp_path / "calls"
+
+    return install
+
+
+@pytest.mark.slow
+def test_a_failed_pull_says_where_the_versions_are_listed(tmp_path, scripted):
+    refusal = 'ERROR: failed to create cluster: failed to pull image "kindest/node:v1.99.0": exit status 1'
+    scripted(kind=f"[ $1 != create ] || {{ echo '{refusal}'; exit 1; }}", docker="")
+    run = Run(tmp_path, ClusterSpec(kind=KindSpec(version="1.99"))).start()
+    run.cluster.close(None)
+    assert run.told(ClusterUnavailable)[0].reason.endswith(f"which are listed at {RELEASES_PAGE}")
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("control-plane")
+def test_under_podman_an_image_is_loaded_from_an_archive(plane, tmp_path, scripted):
+    calls = scripted(
+        kind=f"""case $1 in
+            get) echo nbharness ;;
+            export) /bin/cp {plane.kubeconfig} $6 ;;
+            load) [ -s $3 ] ;;
+        esac""",
+        podman="[ $1 = -v ] && echo podman version 5.4 || echo layers > $3",
+    )
+    run = Run(tmp_path, ClusterSpec(kind=KindSpec(images=("our/trainer:1",)))).start()
+    run.cluster.close(None)
+    archive = run.scratch / "image.tar"
+    assert not run.told(ClusterUnavailable) and not archive.exists()
+    assert calls.read_text().splitlines()[-2:] == [
+        f"podman save -o {archive} our/trainer:1",
+        f"kind load image-archive {archive} --name nbharness",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -158,10 +228,20 @@ def test_a_cluster_is_not_deleted_under_another_run_that_joined_it(kind, tmp_pat
 @on_real_kind
 def test_a_failed_setup_leaves_its_output_and_kinds_logs_but_no_cluster(kind, tmp_path):
     entry = submitting(tmp_path, "a", job("hello"), secrets=["TOKEN"])
-    setup = ["echo no such chart for $TOKEN; exit 7"]
-    write_registry(
-        tmp_path, {"cluster": {"kind": kind | {"setup": setup, "images": []}}, "notebooks": [entry]}
-    )
+    panic = (Path(__file__).parents[1] / "diagnostics/logs/go-panic.txt").read_text()
+    manager = container('echo "$LOG"; exit 2', env=[{"name": "LOG", "value": panic}])
+    (tmp_path / "manager.json").write_text(json.dumps(pod("manager", manager, restartPolicy="Always")))
+    setup = [
+        "kubectl create -f manager.json",
+        "until kubectl get pod manager -o json | grep -q exitCode; do sleep 0.3; done",
+        "echo no such chart for $TOKEN; exit 7",
+    ]
+    cluster = {
+        "kind": kind | {"setup": setup},
+        "logs": ["default"],
+        "on_failure": ["kubectl get pods -o name"],
+    }
+    write_registry(tmp_path, {"cluster": cluster, "notebooks": [entry]})
 
     done = nbharness(tmp_path, "run", "--keep-cluster", env={"TOKEN": "hunter2"}, timeout=900)
 
@@ -169,7 +249,16 @@ def test_a_failed_setup_leaves_its_output_and_kinds_logs_but_no_cluster(kind, tm
     assert (done.returncode, result["status"]) == (3, "error")
     assert "(exit 7): no such chart for ***" in result["reason"]
     [failure] = [event for event in stored_events(tmp_path) if "logs" in event]
-    assert "no such chart" in failure["output"]
+    assert '": pod manager, container main exited 2: panic: runtime error: invalid memory' in result["reason"]
+    told = [
+        "Last words of pod manager",
+        "main.reconcile",
+        "no such chart",
+        "Log of default/manager",
+        "pod/manager",
+    ]
+    assert sorted(told, key=failure["output"].index) == told
+    assert "cluster/pods/default/manager/main.log" in failure["logs"]
     assert any("kubelet" in log and (tmp_path / "reports" / log).stat().st_size for log in failure["logs"])
     assert not exists(kind)
 
