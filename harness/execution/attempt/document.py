@@ -18,6 +18,7 @@ from harness.masking.notebook import masked_notebook
 from harness.model.verdict import NotebookFailed
 
 VALID_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+INJECTED = "injected-parameters"
 STALE_CELL_METADATA = ("execution", "papermill", "ExecuteTime")
 
 
@@ -44,10 +45,13 @@ def _blank_cell(cell: Mapping[str, Any], number: int, ids: set[str]) -> dict[str
     if tags and isinstance(tags, list):
         metadata["tags"] = list(dict.fromkeys(map(str, tags)))
     kind = cell.get("cell_type") if cell.get("cell_type") in ("code", "markdown") else "raw"
+    marks = metadata.get("nbharness")
+    # Only the reader's line is kept: other marks are an earlier run's, if this is its executed notebook.
+    line = {"line": marks["line"]} if isinstance(marks, Mapping) and type(marks.get("line")) is int else {}
     blank = {
         "cell_type": kind,
         "id": cell_id,
-        "metadata": {**metadata, "nbharness": {"number": number}},
+        "metadata": {**metadata, "nbharness": {"number": number, **line}},
         "source": cell["source"],
     }
     if kind == "code":
@@ -70,32 +74,68 @@ def name_kernel(document: NotebookNode, kernel: KernelChoice) -> None:
 
 def import_papermill() -> Any:
     """Half a second that a run with no parameters is spared."""
-    from papermill import parameterize
+    from papermill import translators
 
     logging.getLogger("papermill").setLevel(logging.ERROR)
-    return parameterize
+    return translators
 
 
 def inject_parameters(document: NotebookNode, parameters: Mapping[str, Any], kernel: KernelChoice) -> None:
-    papermill = import_papermill()
+    cell: dict[str, Any] = {
+        "cell_type": "code",
+        "id": secrets.token_hex(6),
+        "metadata": {"tags": [INJECTED], "nbharness": {"number": 0}},
+        "source": _assignments(parameters, kernel),
+        "execution_count": None,
+        "outputs": [],
+    }
+    put_injected(document, nbformat.from_dict(cell))
+    document.metadata["papermill"] = {"parameters": dict(parameters)}
+
+
+def put_injected(document: NotebookNode, injected: NotebookNode) -> None:
+    """After the `parameters` cell, or else at the top, as papermill does.
+
+    An earlier run's injected cell is dropped. papermill would take its place, even above the defaults.
+    """
+    cells = list(enumerate(document.cells))
+    after_defaults = [index + 1 for index, cell in cells if "parameters" in cell.metadata.get("tags", ())]
+    place = [*after_defaults, *(index for index, cell in cells if was_injected(cell)), 0][0]
+    before, after = (
+        [cell for cell in part if not was_injected(cell)]
+        for part in (document.cells[:place], document.cells[place:])
+    )
+    document.cells[:] = [*before, injected, *after]
+
+
+def was_injected(cell: NotebookNode) -> bool:
+    tags = cell.metadata.get("tags", ())
+    return cell.cell_type == "code" and INJECTED in tags and "parameters" not in tags
+
+
+def _assignments(parameters: Mapping[str, Any], kernel: KernelChoice) -> str:
+    translators = import_papermill()
     from papermill.exceptions import PapermillException
 
-    document.metadata.papermill = {}  # papermill counts on these, from its own loader
-    for cell in document.cells:
-        cell.metadata.setdefault("tags", [])
+    language = "R" if kernel.language == "r" else kernel.language
     try:
-        papermill.parameterize_notebook(
-            document, dict(parameters), kernel_name=kernel.name, language=_papermill_language(kernel)
-        )
+        translator = translators.papermill_translators.find_translator(kernel.name, language)
     except PapermillException:
         reason = f"papermill cannot inject parameters into {kernel.language}. Pass them through env"
         raise NotebookFailed(reason) from None
-    for cell in document.cells:
-        cell.metadata.setdefault("nbharness", NotebookNode(number=0))
+    if translator is translators.PythonTranslator:
+        # papermill's own turns a mapping's keys into text.
+        translator = type("KeepsKeys", (translator,), {"translate_dict": classmethod(_python_dict)})
+    try:
+        return str(translator.codify(parameters))
+    except NotImplementedError:
+        reason = f"papermill cannot inject a list or mapping into {kernel.language}. Pass it as text"
+        raise NotebookFailed(reason) from None
 
 
-def _papermill_language(kernel: KernelChoice) -> str:
-    return "R" if kernel.language == "r" else kernel.language
+def _python_dict(translator: Any, mapping: Mapping[Any, Any]) -> str:
+    items = (f"{translator.translate(key)}: {translator.translate(value)}" for key, value in mapping.items())
+    return f"{{{', '.join(items)}}}"
 
 
 def save_document(document: NotebookNode, path: Path, masker: Masker) -> None:

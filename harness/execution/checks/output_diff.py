@@ -1,0 +1,103 @@
+"""The text of a cell's outputs that counts in a comparison, and the diff between two of them."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from harness.masking.masker import Masker
+from harness.text import strip_ansi
+
+Output = Mapping[str, Any]
+
+_IGNORED = "\0"  # stands for what a pattern matched; `strip_ansi` has removed any other
+_ADDRESS = re.compile(r"(?<=\bat )0x[0-9a-fA-F]{4,16}\b|\b0x[0-9a-fA-F]{6,16}(?=[^<>\n]{0,200}>)")
+_TIMING = re.compile(  # of %time, then of %timeit
+    r"(?:CPU times: (?:user|total) ?.*|Wall time: \d.*|^(?:Compiler|Parser) *: \d.*"
+    r"|^.{1,60} per loop \(mean .*|^\d+ loops?, best of \d+: .* per loop|^The slowest run took .*)$",
+    re.MULTILINE,
+)
+_PLACEHOLDER = re.compile(r"<[^\n]*>")  # as "<Figure size 640x480 with 1 Axes>" is for a picture
+_MOST_LINES = 2_000  # of each side, from their first difference on: difflib's time is quadratic
+_CONTEXT = 3
+
+
+def comparable_text(outputs: Iterable[Output], ignore: Sequence[str], masker: Masker) -> list[str]:
+    """Return the lines of its standard output, then of its results, then of its errors, under headings."""
+    outputs = [output for output in outputs if isinstance(output, Mapping)]
+    printed = "".join(_joined(output.get("text")) for output in outputs if output.get("name") == "stdout")
+    parts = [("[stdout]", _as_shown(printed))]
+    parts += [("[result]", _result_text(output["data"])) for output in outputs if "data" in output]
+    parts += [
+        ("[error]", f"{output.get('ename')}: {output.get('evalue')}")
+        for output in outputs
+        if output.get("output_type") == "error"
+    ]
+    lines: list[str] = []
+    for heading, text in parts:
+        if kept := _without_ignored(strip_ansi(masker.mask(text)), ignore):
+            lines += [heading, *kept]
+    return lines
+
+
+def output_diff(saved: list[str], new: list[str], title: str) -> str:
+    """Return the hunks of a unified diff, or nothing if only what is ignored differs."""
+    old_keys, new_keys = ([line.replace(_IGNORED, "") for line in side] for side in (saved, new))
+    if old_keys == new_keys:
+        return ""
+    pairs = enumerate(zip(old_keys, new_keys, strict=False))
+    first = next((index for index, (old, now) in pairs if old != now), min(len(saved), len(new)))
+    window = slice(max(0, first - _CONTEXT), first + _MOST_LINES)
+    saved, new, lines = saved[window], new[window], []
+    matcher = difflib.SequenceMatcher(None, old_keys[window], new_keys[window])
+    for hunk in matcher.get_grouped_opcodes(_CONTEXT):
+        (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = hunk[0], hunk[-1]
+        old_range = f"{window.start + old_start + 1},{old_end - old_start}"
+        lines.append(f"@@ -{old_range} +{window.start + new_start + 1},{new_end - new_start} @@ {title}")
+        for change, old_start, old_end, new_start, new_end in hunk:
+            if change != "equal":
+                lines += [f"-{line}" for line in saved[old_start:old_end]]
+            lines += [f"{' ' if change == 'equal' else '+'}{line}" for line in new[new_start:new_end]]
+    return "".join(f"{line}\n" for line in lines).replace(_IGNORED, "…")
+
+
+def _joined(text: object) -> str:
+    """A saved notebook has text as a list of lines."""
+    return "".join(map(str, text)) if isinstance(text, list) else str(text or "")
+
+
+def _as_shown(printed: str) -> str:
+    """Of a line that was redrawn, only the last state counts."""
+    lines = (line.rstrip("\r").rpartition("\r")[2] for line in printed.split("\n"))
+    return "\n".join(_backspaced(line) if "\b" in line else line for line in lines)
+
+
+def _backspaced(line: str) -> str:
+    kept: list[str] = []
+    for character in line:
+        if character == "\b":
+            del kept[-1:]
+        else:
+            kept.append(character)
+    return "".join(kept)
+
+
+def _result_text(data: object) -> str:
+    if not isinstance(data, Mapping) or "application/vnd.jupyter.widget-view+json" in data:
+        return ""
+    plain = _joined(data.get("text/plain"))
+    if plain and not _PLACEHOLDER.fullmatch(plain):
+        return plain
+    is_picture = any(kind.startswith("image/") for kind in data)
+    return _joined(data.get("text/markdown") or data.get("text/latex")) or ("" if is_picture else plain)
+
+
+def _without_ignored(text: str, ignore: Sequence[str]) -> list[str]:
+    text = _ADDRESS.sub("0x000000000000", _TIMING.sub(_IGNORED, text))
+    for pattern in ignore:
+        text = re.sub(pattern, lambda found: _IGNORED if found[0] else "", text, flags=re.MULTILINE)
+    # A line of which nothing is left may be missing on the other side.
+    lines = [line for line in text.split("\n") if _IGNORED not in line or line.replace(_IGNORED, "").strip()]
+    while lines and not lines[-1]:
+        lines.pop()
+    return lines

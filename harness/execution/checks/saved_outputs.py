@@ -1,0 +1,59 @@
+"""`compare_outputs`, and nbval's marker for one cell: new outputs must equal the saved ones."""
+
+from dataclasses import replace
+
+from harness import limits
+from harness.execution.attempt.cell import Cell
+from harness.execution.attempt.check import Check
+from harness.execution.checks.markers import wants_output_checked
+from harness.execution.checks.output_diff import comparable_text, output_diff
+from harness.model.records import Status
+from harness.model.verdict import Verdict
+from harness.text import some_of
+
+LONGEST_DIFF = 32 * limits.KIB
+
+
+class SavedOutputs(Check):
+    """Compares at the end, since a later cell can update a display, and so that one run shows every diff."""
+
+    _chosen: tuple[Cell, ...] = ()
+
+    def prepare(self) -> None:
+        compares_all = self.run.job.notebook.compare_outputs is not None
+        wanted = [
+            cell for cell in self.run.cells if not cell.skip and wants_output_checked(cell, compares_all)
+        ]
+        if not wanted:
+            return
+        # As in nbval, a cell that was never run has nothing to compare with. Some tools strip every
+        # execution count and keep the outputs; then all cells count as run.
+        saved = [cell for cell in self.run.source["cells"] if cell["cell_type"] == "code"]
+        is_stripped = all(c["execution_count"] is None for c in saved) and any(c["outputs"] for c in saved)
+        self._chosen = tuple(cell for cell in wanted if is_stripped or self._was_run(cell))
+        if not self._chosen:
+            self.run.warn("no outputs were compared, since it has none saved. Run it in Jupyter, and save it")
+
+    def _was_run(self, cell: Cell) -> bool:
+        saved = self.run.source["cells"][cell.number - 1]
+        return saved["execution_count"] is not None or bool(saved["outputs"])
+
+    def conclude(self, outcome: Verdict) -> Verdict:
+        if outcome.status is not Status.PASSED:
+            return Verdict()
+        diffs = {cell: diff for cell in self._chosen if cell in self.run.cells and (diff := self._diff(cell))}
+        if not diffs:
+            return Verdict()
+        first, *others = diffs
+        diff = "--- saved\n+++ this run\n" + "".join(diffs.values())
+        if len(diff) > LONGEST_DIFF:
+            diff = f"{diff[:LONGEST_DIFF]}\n[nbharness: the rest of the diff is left out]\n"
+        what = "its output differs from the saved one"
+        failure = first.failure(self.run.masker, {"ename": "OutputMismatch", "evalue": what})
+        more = f" (also in {some_of([cell.name for cell in others])})" if others else ""
+        return Verdict(Status.FAILED, f"{first.name}: {what}{more}", replace(failure, diff=diff))
+
+    def _diff(self, cell: Cell) -> str:
+        ignore, masker = self.run.job.notebook.compare_outputs or (), self.run.masker
+        saved = comparable_text(self.run.source["cells"][cell.number - 1]["outputs"], ignore, masker)
+        return output_diff(saved, comparable_text(cell.node.outputs, ignore, masker), cell.name)

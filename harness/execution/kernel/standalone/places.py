@@ -1,0 +1,27 @@
+"""Runs in the kernel: whose code a file name stands for, and the error that stopped the last cell."""
+
+from __future__ import annotations
+
+import sys
+from types import TracebackType
+from typing import Any
+
+LONGEST_TEXT = 4000  # of what the kernel sends; the harness masks it, and then cuts it shorter
+_IN_A_CELL = ("<ipython-input-", "<timed ", "<magic-timeit>")
+
+
+def running_shell() -> Any:
+    return sys.modules["IPython"].get_ipython()
+
+
+def describe(filename: str, line: int) -> dict[str, Any]:
+    """A cell has no `file`, but its execution `count`, if that is known."""
+    count = getattr(running_shell().compile, "_filename_map", {}).get(filename)
+    is_cell = count is not None or filename.startswith(_IN_A_CELL)
+    return {"file": "" if is_cell else filename, "count": count, "line": line}
+
+
+def last_traceback(error_name: str) -> TracebackType | None:
+    """IPython keeps the last error that it showed, which may be an earlier cell's."""
+    error = getattr(sys, "last_value", None)
+    return getattr(sys, "last_traceback", None) if type(error).__name__ == error_name else None
