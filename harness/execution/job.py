@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.execution.workers.protocol import End, Instruction, Request
 from harness.execution.workers.scratch import Scratch
+from harness.files import folder_name
 from harness.model.events import Event
 from harness.model.findings import StepResult
 from harness.model.plan import Notebook
@@ -16,6 +17,15 @@ LOG_FILE = "log.txt"
 OUTPUT_FOLDER = "output"
 ARTIFACTS_FOLDER = "artifacts"
 TEARDOWN_SECONDS = 300.0  # for each command
+
+
+def notebook_folder(name: str) -> str:
+    """Relative to the output folder."""
+    return f"notebooks/{folder_name(name)}"
+
+
+def attempt_folder(name: str, number: int) -> str:
+    return f"{notebook_folder(name)}/attempt-{number}"
 
 
 @dataclass(frozen=True)

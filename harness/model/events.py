@@ -139,3 +139,8 @@ class PhaseStarted(LiveEvent):
 class PodsChanged(LiveEvent):
     name: str
     summary: str  # "2/3 running, 1 ImagePullBackOff"; empty without pods
+
+
+@dataclass(frozen=True)
+class ServiceReady(LiveEvent):
+    name: str  # of the service

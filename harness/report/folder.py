@@ -1,6 +1,7 @@
 """The output folder: one writer at a time, and the user's files in it stay."""
 
 import fcntl
+import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.errors import InfrastructureError, UsageError
+from harness.model.event_log import EVENT_LOG, RESULTS_FILE, is_event_log, is_report, read_results
+from harness.model.records import Status
 from harness.report.ownership import in_the_way, report_files
 
 _ELSEWHERE = "Choose another folder with --output."
@@ -36,6 +39,19 @@ def claim_output(output: Path, *, clear: bool = True, folders: Iterable[str] = (
         with suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_UN)  # a forked child may hold a copy
         os.close(descriptor)
+
+
+def holds_failure(output: Path) -> bool:
+    """Whether the report there has a notebook that failed, or that never got to its end."""
+    statuses = []
+    with suppress(UsageError, OSError, ValueError, LookupError, TypeError):
+        if is_event_log(output / EVENT_LOG):
+            statuses = [notebook.status for notebook in read_results(output).notebooks]
+        elif is_report(output):
+            statuses = [
+                Status(n["status"]) for n in json.loads((output / RESULTS_FILE).read_bytes())["notebooks"]
+            ]
+    return any(status.is_failure or status is Status.CANCELLED for status in statuses)
 
 
 def _lock(descriptor: int, output: Path) -> None:

@@ -18,6 +18,7 @@ from harness.model.records import Attempt, Status
 from harness.model.results import NotebookResult, Results
 from harness.report.debug_log import DEBUG_LOG
 from harness.report.folder import claim_output
+from harness.report.html.layout import ASSETS_FOLDER, attempt_folder, shared_libraries
 from harness.report.totals import all_notebooks
 from harness.report.wording import labelled_name
 
@@ -143,6 +144,7 @@ def gathered(runs: Sequence[StoredRun], output: Path) -> Iterator[list[Results]]
     with staging:
         for run, place in zip(runs, places, strict=True):
             _copy(run, Path(staging.name) / place)
+            _copy_libraries(run, Path(staging.name) / ASSETS_FOLDER)
         moved = [_prefixed(run.results, place) for run, place in zip(runs, places, strict=True)]
         with claim_output(output, folders=[notebook.folder for notebook in all_notebooks(moved)]):
             for path in list(_files_below(Path(staging.name))):
@@ -169,6 +171,16 @@ def _copy(run: StoredRun, destination: Path) -> None:
             target = destination / path.relative_to(run.folder)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target)
+
+
+def _copy_libraries(run: StoredRun, assets: Path) -> None:
+    """Once for the whole merged report."""
+    folders = (
+        attempt_folder(notebook, one) for notebook in run.results.notebooks for one in notebook.attempts
+    )
+    for library in {library for folder in folders for library in shared_libraries(run.folder / folder)}:
+        assets.mkdir(exist_ok=True)
+        shutil.copyfile(library, assets / library.name)
 
 
 def _prefixed(results: Results, place: Path) -> Results:

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,7 @@ from harness.model.verdict import NO_VERDICT, EarlyEnd, Verdict, warned
 from harness.runner.attempt_state import AttemptState
 from harness.runner.inbox import AttemptDone, AttemptProgressed, News, ThreadFailed
 from harness.runner.secrets import secret_variables, with_secrets
+from harness.runner.services import Services
 from harness.runner.time_limit import TimeLimit
 from harness.scheduling.messages import AttemptPlaced, PodsGone
 from harness.scheduling.sizing import excess_warning
@@ -53,6 +55,7 @@ class RunContext:
 
     workers: Workers
     cluster: "SharedCluster | None"
+    services: Services
     masker: Masker
     output: Path
     keep_namespaces: bool
@@ -129,15 +132,22 @@ class AttemptThread:
         return overdue <= 2 * ESCALATION_SECONDS
 
     def give_up(self) -> Attempt:
-        """Return the record of a thread that will post none, and free what can be freed without it."""
+        """Return the record of a thread that will post none."""
         stuck = f"nbharness was stuck in the phase {self._phase or 'queue'}. Its debug.log says where"
         self._state.verdicts.append(self._cut_off(stuck) or Verdict(Status.ERROR, stuck))
         self._cancelled.set()
         if call := self._call:
             call.give_up()
-        if self._lease:
-            self._lease.release(keep=False)
         return self._state.final_record(self._context.output, self._context.masker)
+
+    @property
+    def has_lease(self) -> bool:
+        return self._lease is not None
+
+    def release(self, has_failed: bool) -> None:
+        """Give up its namespace. Only the scheduler knows whether a failure is final, and so worth keeping."""
+        if self._lease:
+            self._lease.release(keep=self._context.keep_namespaces and has_failed)
 
     def publish(self, event: Event) -> None:
         if isinstance(event, PhaseStarted):
@@ -149,9 +159,6 @@ class AttemptThread:
         context, state = self._context, self._state
         with self._step():
             self._take_slot()
-        if self._lease:
-            with self._step():
-                self._lease.release(keep=context.keep_namespaces and state.verdict.status.is_failure)
         try:
             record = state.final_record(context.output, context.masker)
         except Exception as error:
@@ -203,11 +210,14 @@ class AttemptThread:
             self._lease = context.cluster.lease(
                 self._notebook, number, lambda: context.post(PodsGone(self.name, number)), self
             )
+        for service in self._notebook.services:
+            waiting = NotebookWaiting(self.name, f'the service "{service.name}"')
+            context.services.await_ready(service, self._cancelled, partial(self.publish, waiting))
         here_only = bool(self._notebook.services) or bool(
             self._lease and context.cluster and context.cluster.is_on_loopback
         )
         with context.workers.slot(self._state.kernel, here_only, self._cancelled, self._say_waiting) as slot:
-            if not slot:
+            if not slot or self._cancelled.is_set():
                 raise EarlyEnd(self.ending or NO_VERDICT)
             context.post(AttemptProgressed(self, AttemptPlaced(self.name)))
             self._run_in(slot)

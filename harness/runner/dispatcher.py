@@ -75,6 +75,7 @@ class Dispatcher:
     def run(self, refusals: Sequence[messages.NotebookRefused]) -> None:
         for refusal in refusals:
             self._tell_scheduler(refusal)
+        self._ledger.present_hits(self.in_background)
         while not self._scheduler.done or self.is_busy:
             self.step()
 
@@ -108,9 +109,9 @@ class Dispatcher:
             case inbox.AttemptProgressed(thread, events.Event() as event):
                 if self._is_running(thread):  # else these are the last words of one that was given up
                     self._reporters.publish(event)
-            case inbox.AttemptProgressed(thread):
-                if self._is_running(thread):
-                    self._tell_scheduler(messages.AttemptPlaced(thread.name))
+            case inbox.AttemptProgressed(thread, placed):
+                if self._is_running(thread) and isinstance(placed, messages.AttemptPlaced):
+                    self._tell_scheduler(placed)
             case inbox.AttemptDone(thread, attempt):
                 if self._is_running(thread):
                     self._end_attempt(thread.name, attempt)
@@ -199,13 +200,17 @@ class Dispatcher:
             self._tell_scheduler(messages.RunCancelled(reason, status))
 
     def _end_attempt(self, name: str, attempt: Attempt) -> None:
-        del self._running[name]
+        thread = self._running.pop(name)
         log.info("attempt %d of %s: %s %s", attempt.number, name, attempt.status, attempt.reason)
         ended = messages.AttemptEnded(name, attempt.status, attempt.reason, attempt.lost, attempt)
         commands = self._scheduler.handle(ended, time.monotonic())
         requeues = (one for one in commands if isinstance(one, messages.Requeue) and one.name == name)
         attempt.requeued = next((requeue.reason for requeue in requeues), None)
         self._ledger.attempt_ended(name, attempt)
+        if thread.has_lease:
+            is_last = any(isinstance(one, messages.FinishNotebook) and one.name == name for one in commands)
+            has_failed = is_last and attempt.status.is_failure
+            self.in_background(f"release of {name}", lambda: thread.release(has_failed), CANCEL_GRACE)
         self._reporters.publish(events.AttemptFinished(name, attempt))
         self._carry_out(commands)
 
@@ -241,7 +246,9 @@ class Dispatcher:
 
     def _finish(self, command: messages.FinishNotebook) -> None:
         name, results = command.name, self._reporters.results
+        if cached := self._ledger.cached_attempt(name):
+            self._reporters.publish(events.AttemptFinished(name, cached))
         self._reporters.publish(
-            events.NotebookFinished(name, command.status, command.reason, command.unrunnable)
+            events.NotebookFinished(name, command.status, command.reason, command.unrunnable, bool(cached))
         )
         self._ledger.notebook_finished(results[name], self.in_background)

@@ -5,18 +5,25 @@ import os
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
-from harness.execution.job import OUTPUT_FOLDER, Job
+from harness.execution.job import OUTPUT_FOLDER, Job, attempt_folder
+from harness.model.events import RunWarned
 from harness.model.options import Options
 from harness.model.plan import Plan
 from harness.model.records import Attempt, Status
 from harness.model.results import NotebookResult, Results
 from harness.registry.selection.last_run import remember_statuses
 from harness.runner.attempts import RunContext
-from harness.runner.pages import PAGE_SECONDS, write_page
+from harness.runner.pages import write_pages
 from harness.scheduling.history import History
 from harness.scheduling.messages import StartAttempt
 
+if TYPE_CHECKING:
+    from harness.cache.results import ResultCache
+
+PRESENTING_SECONDS = 600.0
+MOST_BATCHES = 8
 SAVE_SHARE = 0.01  # of the dispatcher's time, at most
 InBackground = Callable[[str, Callable[[], object], float], None]  # as Dispatcher.in_background
 
@@ -24,9 +31,14 @@ InBackground = Callable[[str, Callable[[], object], float], None]  # as Dispatch
 class Ledger:
     """Called by the dispatcher alone. It saves as the run goes, so that a kill loses nothing red."""
 
-    def __init__(self, plan: Plan, options: Options, history: History, context: RunContext) -> None:
+    def __init__(
+        self, plan: Plan, options: Options, history: History, context: RunContext, cache: "ResultCache | None"
+    ) -> None:
         self._plan, self._options, self._history, self._context = plan, options, history, context
         self._notebooks = {notebook.name: notebook for notebook in plan.notebooks}
+        self._cache = cache
+        self._hits: list[NotebookResult] = []
+        self._warned: set[str] = set()
         self._keys = itertools.count(1)
         self._next_save = 0.0
         # Until it has finished, a notebook is on record as cancelled, which --last-failed runs again.
@@ -39,9 +51,9 @@ class Ledger:
             notebook,
             command.attempt,
             key=str(next(self._keys)),
-            folder=f"{results[notebook.name].folder}/attempt-{command.attempt}",
+            folder=attempt_folder(notebook.name, command.attempt),
             inputs={
-                name: f"{results[name].folder}/attempt-{results[name].attempts[-1].number}/{OUTPUT_FOLDER}"
+                name: f"{attempt_folder(name, results[name].attempts[-1].number)}/{OUTPUT_FOLDER}"
                 for name in notebook.depends_on
             },
             threads=command.threads,
@@ -63,10 +75,27 @@ class Ledger:
 
     def notebook_finished(self, result: NotebookResult, in_background: InBackground) -> None:
         self._unsaved[result.name] = result.status
-        if result.page:
-            in_background(
-                f"page of {result.name}", partial(write_page, self._context, result), 2 * PAGE_SECONDS
-            )
+        if result.cached:
+            self._hits.append(result)
+        elif result.page:
+            in_background(f"page of {result.name}", partial(self._present, [result]), PRESENTING_SECONDS)
+
+    def cached_attempt(self, name: str) -> Attempt | None:
+        return self._cache.hits.get(name) if self._cache else None
+
+    def present_hits(self, in_background: InBackground) -> None:
+        """In a few batches, since a fork for each would take most of a run that is all hits."""
+        batches = min(len(self._hits), os.cpu_count() or 1, MOST_BATCHES)
+        for batch in (self._hits[start::batches] for start in range(batches)):
+            in_background("cached pages", partial(self._present, batch), PRESENTING_SECONDS + 5 * len(batch))
+
+    def _present(self, results: list[NotebookResult]) -> None:
+        """Runs on a thread of its own."""
+        for result in results:
+            if self._cache and (warning := self._cache.keep(result)) and warning not in self._warned:
+                self._warned.add(warning)
+                self._context.post(RunWarned(warning))
+        write_pages(self._context, [(result, self._notebooks[result.name].cwd) for result in results])
 
     def save_if_due(self, now: float) -> None:
         if now >= self._next_save:

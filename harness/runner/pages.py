@@ -1,6 +1,7 @@
 """Notebook pages, each rendered in a fork of the agent: in parallel, and at no risk to the driver."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.errors import HarnessError, describe_error
@@ -12,26 +13,33 @@ from harness.runner.attempts import RunContext
 
 WARM_UP = "harness.report.html.page:warm_up"
 PAGE_SECONDS = 120
+Page = tuple[NotebookResult, str]  # with the folder that its kernel ran in
 
 
 @dataclass(frozen=True)
-class RenderPage(Request[Context, None, None]):
-    notebook: NotebookResult
+class RenderPages(Request[Context, None, None]):
+    pages: Sequence[Page]
 
     def run(self, context: Context) -> None:
-        from harness.report.html import page
+        from harness.report.html.page import write_page
 
-        config = context.config
-        page.write_page(config.output, self.notebook, (config.root / self.notebook.path).parent)
+        root = context.config.root
+        for notebook, cwd in self.pages:
+            write_page(context.config.output, notebook, (root / notebook.path).parent, root / cwd)
 
 
-def write_page(context: RunContext, notebook: NotebookResult) -> None:
+def write_pages(context: RunContext, pages: Sequence[Page]) -> None:
     """Raises OSError if the disk refused."""
     try:
-        context.workers.call_here(RenderPage(notebook)).result(PAGE_SECONDS)
+        context.workers.call_here(RenderPages(pages)).result(PAGE_SECONDS + len(pages))
     except HarnessError as error:
+        if len(pages) > 1:  # the trouble with one is not to cost the others theirs
+            for page in pages:
+                write_pages(context, [page])
+            return
         from harness.report.html.page import write_plain_page
 
+        notebook = pages[0][0]
         warning = f"The page of {notebook.name} lacks its cells, since {error}. Try: nbharness report"
         context.post(RunWarned(context.masker.mask(warning)))
         with contextlib.suppress(OSError):

@@ -4,6 +4,7 @@ from harness.errors import UsageError
 from harness.model.plan import Notebook, Plan
 from harness.model.records import Status
 from harness.runner.secrets import secret_variables
+from harness.runner.services import uses_cluster
 from harness.scheduling.messages import NotebookRefused
 
 
@@ -42,9 +43,11 @@ def runnable_notebooks(plan: Plan, refusals: list[NotebookRefused]) -> list[Note
 def check_cluster(plan: Plan, runnable: list[Notebook]) -> bool:
     """Return whether the run needs its cluster."""
     user = next((notebook for notebook in runnable if notebook.workload), None)
-    if not user:
+    if not user and not (
+        plan.cluster.is_named and any(uses_cluster(one) for n in runnable for one in n.services)
+    ):
         return False
-    if not plan.cluster.is_named:
+    if user and not plan.cluster.is_named:
         raise UsageError(
             f"{user.name} has a workload, but no cluster is named. "
             "Add cluster.kind or cluster.context to the registry, or pass --context or --kubeconfig."

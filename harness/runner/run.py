@@ -4,13 +4,14 @@ import contextlib
 import logging
 import os
 import secrets
+import sys
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from harness import threads
 from harness.errors import InfrastructureError, describe_error
-from harness.execution.job import WorkerConfig
+from harness.execution.job import WorkerConfig, notebook_folder
 from harness.execution.kernel.launchers import launchers_for
 from harness.execution.ray.messages import RayMachines, RaySettings
 from harness.execution.workers.machine import this_machine
@@ -18,11 +19,14 @@ from harness.execution.workers.pool import Workers
 from harness.execution.workers.scratch import Scratch, ScratchOwner
 from harness.model import clock, events
 from harness.model.options import Options
+from harness.model.records import Status
 from harness.model.results import Results, advance
 from harness.registry.planning import load_plan
 from harness.report.all_reporters import Reporters
 from harness.report.debug_log import debug_log
-from harness.report.folder import claim_output
+from harness.report.folder import claim_output, holds_failure
+from harness.report.terminal.console import Console
+from harness.report.wording import verdict
 from harness.runner import pages
 from harness.runner.attempts import RunContext
 from harness.runner.dispatcher import EVERYTHING_ENDED, Dispatcher
@@ -30,14 +34,16 @@ from harness.runner.inbox import Inbox, InfrastructureFailed, Interrupted, Threa
 from harness.runner.ledger import Ledger
 from harness.runner.preflight import check_cluster, refusals_of, runnable_notebooks
 from harness.runner.secrets import masker_for, short_secret_warnings
-from harness.runner.start_event import report_folder, start_event
+from harness.runner.services import Services
+from harness.runner.start_event import start_event
 from harness.scheduling.concurrency import most_at_once
 from harness.scheduling.history import History
-from harness.scheduling.messages import ClusterLost
+from harness.scheduling.messages import ClusterLost, NotebookRefused
 from harness.scheduling.scheduler import Scheduler
 from harness.scheduling.sizing import tasks_for
 
 if TYPE_CHECKING:
+    from harness.cache.results import ResultCache
     from harness.cluster.shared import Notice, SharedCluster
 
 log = logging.getLogger(__name__)
@@ -61,6 +67,7 @@ class Run:
         self._output = (options.output or plan.root / "reports").absolute()
         self._id = secrets.token_hex(4)
         self._inbox = Inbox()
+        self._cache: ResultCache | None = None
 
     def interrupt(self, signal: int) -> None:
         """Safe in a signal handler, and from any thread."""
@@ -69,6 +76,7 @@ class Run:
     def forecast(self) -> str:
         from harness.runner.forecast import forecast
 
+        self._use_cache(restore=False)
         return forecast(self._plan, self._options, self._tasks, self._refusals, self._machine)
 
     def nothing_run(self) -> Results:
@@ -78,7 +86,12 @@ class Run:
         return results
 
     def execute(self) -> Results:
-        options, folders = self._options, map(report_folder, self._plan.notebooks)
+        options, folders = (
+            self._options,
+            (notebook_folder(notebook.name) for notebook in self._plan.notebooks),
+        )
+        if not self._plan.notebooks and holds_failure(self._output):
+            return self._spare_the_report()
         try:
             with (
                 claim_output(self._output, folders=folders),
@@ -86,6 +99,7 @@ class Run:
                 threads.supervised(lambda name, error: self._inbox.put(ThreadFailed(name, error))),
                 contextlib.closing(ScratchOwner()) as owner,
             ):
+                self._use_cache(restore=True)
                 workers = Workers(self._config(owner.scratch))
                 reporters = Reporters(
                     self._output, self._plan.root, verbose=options.verbose, quiet=options.quiet
@@ -107,8 +121,34 @@ class Run:
             ) from error
         return reporters.results
 
+    def _spare_the_report(self) -> Results:
+        """An empty selection has nothing to put in the place of a report that somebody still needs."""
+        kept = f"The report in {self._output} holds a failure, and is left as it is."
+        results, console = (
+            Results(start_event(self._plan, self._options, self._id, self._masker, {}, {})),
+            Console(sys.stdout),
+        )
+        for warning in self._plan.warnings:
+            advance(results, events.RunWarned(self._masker.mask(warning)))
+        advance(results, events.RunFinished())
+        for line in (*(f"WARNING {warning}" for warning in results.warnings), verdict([results]), kept):
+            console.line(line)
+        return results
+
+    def _use_cache(self, restore: bool) -> None:
+        """Hits join the refusals, as notebooks that have passed without being started."""
+        if not self._options.cache:
+            return
+        from harness.cache.results import ResultCache
+
+        self._cache = ResultCache(self._plan, self._options, self._output, self._id, self._masker)
+        self._cache.look_up([notebook.name for notebook in self._runnable], restore)
+        self._refusals += [NotebookRefused(name, Status.PASSED, "") for name in self._cache.hits]
+        self._runnable = runnable_notebooks(self._plan, self._refusals)
+        self._needs_cluster = self._needs_cluster and check_cluster(self._plan, self._runnable)
+
     def _config(self, scratch: Scratch) -> WorkerConfig:
-        warm_ups = ["harness.execution.attempt.execute:warm_up", pages.WARM_UP]
+        warm_ups = ["harness.execution.attempt.execute:warm_up"] * bool(self._runnable) + [pages.WARM_UP]
         if sum(bool(notebook.parameters) for notebook in self._runnable) > 1:
             warm_ups.insert(1, "harness.execution.attempt.document:import_papermill")
         return WorkerConfig(
@@ -136,6 +176,7 @@ class Run:
         context = RunContext(
             workers,
             cluster,
+            Services(workers, cluster, self._masker),
             self._masker,
             self._output,
             options.keep_namespaces,
@@ -145,17 +186,20 @@ class Run:
         scheduler = Scheduler(
             self._tasks, jobs=options.jobs, fail_fast=options.fail_fast, cap=plan.cluster.capacity
         )
-        ledger = Ledger(plan, options, self._history, context)
+        ledger = Ledger(plan, options, self._history, context, self._cache)
         dispatcher = Dispatcher(options, scheduler, ledger, reporters, context, self._inbox)
         try:
             if cluster:
                 cluster.start()
             dispatcher.run(self._refusals)
         finally:
+            context.services.close()
             workers.hang_up()
             if cluster:
                 self._leave(cluster, dispatcher)
             ledger.save()
+        if self._cache:
+            self._cache.close()
         while not self._inbox.empty():
             dispatcher.step()
         reporters.publish(replace(dispatcher.ending, time=clock.now()))
@@ -204,6 +248,8 @@ class Run:
             keep_cluster=self._options.keep_cluster,
             masker=self._masker,
             notify=notify,
+            verbose=self._options.verbose,
+            replaces_kept=[one for one in self._runnable if one.workload and self._options.keep_namespaces],
         )
 
     def _leave(self, cluster: "SharedCluster", dispatcher: Dispatcher) -> None:

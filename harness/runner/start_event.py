@@ -10,7 +10,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness.files import folder_name
+from harness.execution.job import notebook_folder
 from harness.masking.masker import Masker
 from harness.model.events import RunStarted
 from harness.model.options import Options
@@ -20,10 +20,6 @@ from harness.registry.schema.yaml_reader import parse_value
 from harness.registry.selection.last_run import recall_statuses
 from harness.runner.secrets import shown_parameters
 from harness.version import __version__
-
-
-def report_folder(notebook: Notebook) -> str:
-    return f"notebooks/{folder_name(notebook.name)}"
 
 
 def start_event(
@@ -39,7 +35,7 @@ def start_event(
         PlannedNotebook(
             notebook.name,
             notebook.path,
-            report_folder(notebook),
+            notebook_folder(notebook.name),
             list(notebook.tags),
             shown_parameters(notebook, masker),
             [masker.mask(warning) for warning in notebook.warnings],

@@ -1,0 +1,86 @@
+"""A digest of an interpreter and of all that it can import, which is the same wherever they are installed."""
+
+import json
+import re
+import subprocess
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from harness.cache.project import Files, digest
+
+_PROBE = """
+import sys
+sys.path[:] = filter(None, sys.path)
+import json, os, site, sysconfig
+own = [os.path.dirname(os.__file__), sysconfig.get_config_var("DESTSHARED") or ""]
+print("\\n" + json.dumps({
+    "build": sys.version + sysconfig.get_platform(),
+    "sites": site.getsitepackages() + [site.getusersitepackages()],
+    "path": [p for p in sys.path if os.path.isdir(p) and p not in own and not p.endswith("lib-dynload")],
+}))
+"""
+# Lines of a RECORD whose hashes depend on where the environment is, or on who installed it.
+_VARIES = re.compile(rb"\.\./|[^,]*(\.dist-info/|\.pyc,|\.pth,|__editable__|_editable_)")
+_CODE = (".py", ".so")
+
+
+class UnknownInterpreter(Exception):
+    pass
+
+
+def interpreter_digest(
+    python: str, root: Path, env: Mapping[str, str], files: Files, is_notebook: Callable[[str], bool]
+) -> str:
+    try:
+        probe = subprocess.run([python, "-c", _PROBE], cwd=root, env=env, capture_output=True, timeout=60)
+        facts = json.loads(next(line for line in probe.stdout.splitlines() if line.startswith(b'{"build"')))
+        folders = [Path(folder) for folder in facts["path"]]
+        sites = [one for one in folders if str(one) in facts["sites"] or one.name.endswith("-packages")]
+        infos = [info for folder in folders for info in sorted(folder.glob("*.*-info"))]
+        installed = [(info.name, _record(info)) for info in infos]
+        installed += [
+            (file.name, files.content(str(file))) for site in sites for file in _loose_modules(site)
+        ]
+        sources = [folder for folder in folders if folder not in sites]
+        # An editable install that works through an import hook puts no folder on the path.
+        projects = [project for info in infos if (project := _editable_project(info))]
+        sources += [one for one in projects if not any(folder.is_relative_to(one) for folder in sources)]
+        code = [
+            files.digest_of([path for path in _importable(folder, files) if not is_notebook(path)], folder)
+            for folder in sources
+        ]
+    except (OSError, ValueError, StopIteration, subprocess.TimeoutExpired):
+        raise UnknownInterpreter from None
+    return digest(facts["build"], installed, code)
+
+
+def _record(info: Path) -> str:
+    """It has the hash of each file, so a package rebuilt under the same version shows."""
+    record = info / "RECORD"
+    lines = record.read_bytes().splitlines() if record.is_file() else []
+    return digest(sorted(line for line in lines if not _VARIES.match(line)))
+
+
+def _loose_modules(site: Path) -> list[Path]:
+    """Such as a sitecustomize.py, which no package may own."""
+    return sorted(file for file in site.glob("*.py") if not _VARIES.match(file.name.encode()))
+
+
+def _editable_project(info: Path) -> Path | None:
+    if not (info / "direct_url.json").is_file():
+        return None
+    origin = json.loads((info / "direct_url.json").read_bytes())
+    return Path(unquote(urlsplit(origin["url"]).path)) if origin.get("dir_info", {}).get("editable") else None
+
+
+def _importable(folder: Path, files: Files) -> Iterator[str]:
+    """Its modules, and all in its packages. Built and generated code is ignored by git, and counts too."""
+    by_top: dict[str, list[str]] = {}
+    for path in files.unignored(folder):
+        by_top.setdefault(Path(path).relative_to(folder).parts[0], []).append(path)
+    for top, paths in by_top.items():
+        if top.partition(".")[0].isidentifier() and any(path.endswith(_CODE) for path in paths):
+            is_package = (folder / top / "__init__.py").exists()
+            built = (path for path in files.below(folder / top) if path.endswith(_CODE)) if is_package else ()
+            yield from {*paths, *built}

@@ -1,0 +1,149 @@
+"""Decides which notebooks of a run need not run, and keeps the passes of those that did."""
+
+import logging
+import shutil
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from harness.cache.fingerprint import DEPENDENCIES, Fingerprint, Fingerprints, NotCacheable
+from harness.cache.project import digest
+from harness.cache.refresh import code_numbers, prose_of, refresh
+from harness.cache.store import LONGEST_AGE, Damaged, Store, StoredPass
+from harness.execution.job import attempt_folder
+from harness.masking.masker import Masker
+from harness.model.options import Options
+from harness.model.plan import Notebook, Plan
+from harness.model.records import Attempt, Status
+from harness.model.results import NotebookResult
+from harness.notebook_file import UnreadableNotebook, read_notebook
+
+log = logging.getLogger(__name__)
+
+_ATTEMPT = TypeAdapter(Attempt)
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """A notebook as it was before the run."""
+
+    fingerprint: Fingerprint
+    prose: str
+    code_numbers: list[int]
+    modified: int
+
+
+class ResultCache:
+    """`look_up` comes before the run, `keep` after each notebook that ran, and `close` last.
+
+    Fingerprints are taken before anything runs. Whatever goes wrong here, the notebook just runs.
+    """
+
+    def __init__(self, plan: Plan, options: Options, output: Path, run_id: str, masker: Masker) -> None:
+        self.hits: dict[str, Attempt] = {}
+        self.misses: dict[str, str] = {}  # why each other notebook runs
+        self._plan, self._output, self._run_id, self._masker = plan, output, run_id, masker
+        self._notebooks = {notebook.name: notebook for notebook in plan.notebooks}
+        self._fingerprints = Fingerprints(plan, options, output)
+        self._store = Store(plan.state_folder)
+        self._seen: dict[str, _Seen] = {}
+        self._origins: dict[str, str] = {}  # the run that each hit comes from
+
+    def look_up(self, names: Collection[str], restore: bool) -> None:
+        """With `restore`, the files of each hit are put into the output folder."""
+        needs = {name: self._notebooks[name].depends_on for name in names}
+        for name in (name for name in TopologicalSorter(needs).static_order() if name in needs):
+            try:
+                self._look_up(self._notebooks[name], restore)
+            except NotCacheable as reason:
+                self.misses[name] = str(reason)
+            except UnreadableNotebook:
+                self.misses[name] = "its file cannot be read"
+            except (Damaged, ValueError, LookupError, TypeError, AttributeError):
+                log.exception("the cached pass of %s cannot be used", name)
+                self.misses[name] = "its cached pass was damaged"
+                shutil.rmtree(self._output / attempt_folder(name, 1), ignore_errors=True)
+
+    def keep(self, result: NotebookResult) -> str:
+        """Return a warning, if it should have been kept and could not be. Call it before its page is written."""
+        seen, notebook = self._seen.get(result.name), self._notebooks[result.name]
+        if not seen or result.cached or result.status is not Status.PASSED:
+            return ""
+        attempt, folder = result.attempts[-1], attempt_folder(result.name, result.attempts[-1].number)
+        record = {
+            "fingerprint": seen.fingerprint,
+            "run_id": self._run_id,
+            "passed_at": time.time(),
+            "attempt": attempt,
+            "folder": folder,
+            "prose": seen.prose,
+            "code_numbers": seen.code_numbers,
+        }
+        try:
+            if (self._plan.root / notebook.path).stat().st_mtime_ns != seen.modified:
+                return ""  # it was edited meanwhile, so it is not known which version passed
+            paths = (path for path in (self._output / folder).rglob("*") if path.is_file())
+            files = {path.relative_to(self._output / folder).as_posix(): path for path in paths}
+            if not self._store.add(result.name, record, files):
+                log.info("the files of %s are too large for the cache", result.name)
+        except (OSError, UnicodeError) as error:
+            return f"--cache could not keep a pass: {getattr(error, 'strerror', error)}"
+        return ""
+
+    def close(self) -> None:
+        try:
+            self._store.prune()
+        except OSError:
+            log.exception("the cache could not be pruned")
+
+    def _look_up(self, notebook: Notebook, restore: bool) -> None:
+        name, path = notebook.name, self._plan.root / notebook.path
+        modified = path.stat().st_mtime_ns if path.exists() else 0
+        source = read_notebook(path)
+        fingerprint = self._fingerprints.of(notebook, source)
+        fingerprint[DEPENDENCIES] = digest(
+            [self._origins.get(one, self._run_id) for one in notebook.depends_on]
+        )
+        seen = self._seen[name] = _Seen(fingerprint, digest(prose_of(source)), code_numbers(source), modified)
+        stored = self._store.find(name, fingerprint)
+        if not stored:
+            raise NotCacheable("the cache has no pass of it")
+        if changes := [
+            reason for reason, value in fingerprint.items() if stored.fingerprint.get(reason) != value
+        ]:
+            raise NotCacheable(changes[0])
+        if not 0 <= time.time() - stored.passed_at + 60 <= LONGEST_AGE:
+            raise NotCacheable("its last pass is more than a week old")
+        attempt = _moved(_ATTEMPT.validate_python(stored.attempt), stored.folder, attempt_folder(name, 1))
+        if restore:
+            self._restore(name, stored, attempt, seen, source)
+        self.hits[name], self._origins[name] = attempt, stored.run_id
+
+    def _restore(
+        self, name: str, stored: StoredPass, attempt: Attempt, seen: _Seen, source: dict[str, Any]
+    ) -> None:
+        self._store.unpack(stored, self._output / attempt_folder(name, 1))
+        if stored.prose != seen.prose:
+            refresh(attempt, self._output, source, stored.code_numbers, self._masker)
+
+
+def _moved(attempt: Attempt, old: str, new: str) -> Attempt:
+    def moved(path: str) -> str:
+        if not path.startswith(f"{old}/") or ".." in path.split("/"):
+            raise ValueError(path)
+        return new + path.removeprefix(old)
+
+    return replace(
+        attempt,
+        number=1,
+        notebook=attempt.notebook and moved(attempt.notebook),
+        log=attempt.log and moved(attempt.log),
+        diagnostics=attempt.diagnostics and moved(attempt.diagnostics),
+        artifacts=[*map(moved, attempt.artifacts)],
+        outputs=[*map(moved, attempt.outputs)],
+    )

@@ -1,0 +1,91 @@
+"""The registry's `services`: started when first needed, started again when they die, and ended with the run."""
+
+import logging
+import re
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from harness import threads
+from harness.errors import HarnessError, InfrastructureError
+from harness.execution.workers.pool import Workers
+from harness.execution.workers.protocol import WorkerLost
+from harness.masking.masker import Masker
+from harness.model.plan import Service
+from harness.report.excerpts import head_and_tail
+
+if TYPE_CHECKING:
+    from harness.cluster.shared import SharedCluster
+
+log = logging.getLogger(__name__)
+
+# A port-forward fails until its pod runs. After these pauses between starts, it is given up.
+RESTART_SECONDS = (0.2, 1, 2, 4, 8)
+OUTPUT_LINES = 30
+
+
+def uses_cluster(service: Service) -> bool:
+    """Such a service brings the cluster up even in a run that has no workload."""
+    return bool(re.search(r"\b(kubectl|oc|helm|istioctl|KUBECONFIG)\b", service.run))
+
+
+@dataclass
+class _State:
+    is_ready: threading.Event = field(default_factory=threading.Event)
+    failure: str = ""  # for good
+
+
+class Services:
+    """Each service has a thread, which starts it through the agent and waits for its end."""
+
+    def __init__(self, workers: Workers, cluster: "SharedCluster | None", masker: Masker) -> None:
+        self._workers, self._cluster, self._masker = workers, cluster, masker
+        self._states: dict[str, _State] = {}
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+
+    def await_ready(self, service: Service, stop: threading.Event, on_delay: Callable[[], None]) -> None:
+        """Raises InfrastructureError, with the service's output, if it never gets ready."""
+        with self._lock:
+            if service.name not in self._states:
+                self._states[service.name] = _State()
+                threads.start(f"service {service.name}", lambda: self._keep_running(service))
+        state = self._states[service.name]
+        if not state.is_ready.is_set():
+            on_delay()
+        while not state.is_ready.wait(0.1) and not stop.is_set():
+            if state.failure:
+                raise InfrastructureError(f'the service "{service.name}" did not get ready: {state.failure}')
+
+    def close(self) -> None:
+        """Their processes go when the workers hang up."""
+        self._closed.set()
+
+    def _keep_running(self, service: Service) -> None:
+        state, failure = self._states[service.name], "its thread failed"
+        try:
+            failure = self._run_until_failed(service, state)
+        except HarnessError as error:
+            failure = str(error)
+        finally:
+            state.failure = failure
+
+    def _run_until_failed(self, service: Service, state: _State) -> str:
+        from harness.execution.service import RunService, ServiceEnded
+
+        kubeconfig = self._cluster.kubeconfig(self._closed) if self._cluster else None
+        pauses = iter(RESTART_SECONDS)
+        while True:
+            request = RunService(service, kubeconfig, self._masker.values)
+            try:
+                ended = self._workers.call_here(request, lambda _: state.is_ready.set()).result()
+            except WorkerLost as loss:
+                ended = ServiceEnded(str(loss))
+            log.info("the service %s: %s\n%s", service.name, ended.why, ended.output)
+            if state.is_ready.is_set():
+                state.is_ready.clear()
+                pauses = iter(RESTART_SECONDS)
+            pause = next(pauses, None)
+            if not ended.may_mend or pause is None or self._closed.wait(pause):
+                return f"{ended.why}\n{head_and_tail(ended.output, OUTPUT_LINES)}".strip()
