@@ -25,7 +25,7 @@ class Files:
         self._linked: set[str] = set()
 
     def project(self, root: Path) -> list[str]:
-        """Absolute paths: all that git does not ignore in the repository around `root`, or else all below it."""
+        """All that git does not ignore in the repository around `root`, or else all below it."""
         top = _git(root, "rev-parse", "--show-toplevel")
         is_ignored = top and _git(root, "check-ignore", ".")
         return self.unignored(root if is_ignored or not top else Path(top.removesuffix("\n")))

@@ -70,7 +70,7 @@ class ResultCache:
                 shutil.rmtree(self._output / attempt_folder(name, 1), ignore_errors=True)
 
     def keep(self, result: NotebookResult) -> str:
-        """Return a warning, if it should have been kept and could not be. Call it before its page is written."""
+        """Return a warning if it could not be kept. Call this before its page is written."""
         seen, notebook = self._seen.get(result.name), self._notebooks[result.name]
         if not seen or result.cached or result.status is not Status.PASSED:
             return ""

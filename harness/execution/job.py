@@ -34,6 +34,8 @@ class LauncherSpec:
 
     python: str | None
     preload: tuple[str, ...] = ()
+    is_automatic: bool = False  # `preload` was not stated, but taken from the notebooks' leading imports
+    folder: str | None = None  # where it starts, relative to the registry, if that matters to the interpreter
 
 
 @dataclass(frozen=True)

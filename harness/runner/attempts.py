@@ -145,7 +145,7 @@ class AttemptThread:
         return self._lease is not None
 
     def release(self, has_failed: bool) -> None:
-        """Give up its namespace. Only the scheduler knows whether a failure is final, and so worth keeping."""
+        """Give up its namespace. Only a failure that is final is worth keeping it for."""
         if self._lease:
             self._lease.release(keep=self._context.keep_namespaces and has_failed)
 

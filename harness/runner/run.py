@@ -165,11 +165,9 @@ class Run:
     def _conduct(self, workers: Workers, reporters: Reporters, scratch: Scratch) -> None:
         plan, options, post = self._plan, self._options, self._inbox.put
         self._find_machines(workers)
-        reporters.publish(
-            start_event(
-                plan, options, self._id, self._masker, {task.name: task.seconds for task in self._tasks}, {}
-            )
-        )
+        usual = {task.name: task.seconds for task in self._tasks}
+        misses = self._cache.misses if self._cache else {}
+        reporters.publish(start_event(plan, options, self._id, self._masker, usual, misses))
         for warning in (*plan.warnings, *short_secret_warnings(plan)):
             reporters.publish(events.RunWarned(self._masker.mask(warning)))
         cluster = self._shared_cluster(scratch) if self._needs_cluster else None

@@ -1,4 +1,4 @@
-"""The registry's `services`: started when first needed, started again when they die, and ended with the run."""
+"""The registry's `services`: started when first needed, restarted when they die, and ended with the run."""
 
 import logging
 import re
