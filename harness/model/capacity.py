@@ -36,7 +36,6 @@ class ClusterNode:
 
     name: str
     allocatable: Amounts
-    gpu_pods_only: bool = False
     taints: tuple[str, ...] = ()  # the keys of those that keep pods off: NoSchedule and NoExecute
     labels: Mapping[str, str] = field(default_factory=dict)
 

@@ -5,7 +5,7 @@ import pytest
 from harness.limits import GIB
 from harness.model.capacity import Resources
 from harness.model.records import Status
-from harness.scheduling.messages import AnnounceWait, ClusterLost, PodsGone
+from harness.scheduling.messages import AnnounceWait, ClusterLost, PodsGone, Reach
 from tests.scheduling.driver import Run, node, pod, task, workload
 
 TWO_NODES = [node("a", gpus=2), node("b", gpus=2)]
@@ -245,3 +245,46 @@ def test_no_gap_is_filled_when_only_departing_pods_are_in_the_way():
     for name in "ab":
         run.tell(PodsGone(name, 1))
     assert list(run.running) == ["large"]
+
+
+POOLS = [
+    node("plain", cpus=2),
+    node("spot", "spot", labels={"pool": "spot"}),
+    node("fpga", "x.io/fpga", labels={"pool": "fpga"}, **{"x.io/fpga": 1}),
+]
+
+
+@pytest.mark.parametrize(
+    ("reach", "size", "reason"),
+    [
+        (Reach(), {"cpus": 8}, "behind the taint spot (on spot), x.io/fpga (on fpga)"),
+        (Reach(("spot",)), {"cpus": 8}, None),
+        (Reach(), {"cpus": 8, "x.io/fpga": 1}, None),
+        (Reach(node_selector=(("pool", "spot"),)), {"cpus": 1}, "behind the taint spot (on spot):"),
+        (Reach(("spot",), (("pool", "spot"),)), {"cpus": 17}, "the nodes open to them have 16 CPUs"),
+        (Reach(node_selector=(("pool", "tpu"),)), {"cpus": 1}, "need a node labelled pool=tpu"),
+        (Reach(node_selector=(("pool", "tpu"),)), {}, "need a node labelled pool=tpu"),
+    ],
+)
+def test_pods_count_only_the_nodes_that_they_tolerate_and_select(reach, size, reason):
+    run = Run(workload("a", 1, {"reach": reach}, **size), nodes=POOLS)
+    assert reason in run.finished["a"].reason if reason else run.started == ["a"]
+
+
+def test_pods_wait_for_their_own_pool_and_not_for_another():
+    nodes = [node(name, gpus=2, labels={"pool": name}) for name in "xy"]
+    jobs = [
+        workload(name, 1, {"reach": Reach(node_selector=(("pool", name[0]),))}, gpus=2)
+        for name in ("x1", "x2", "y1")
+    ]
+    assert Run(*jobs, nodes=nodes).started == ["x1", "y1"]
+
+
+@pytest.mark.parametrize("pods_go_first", [False, True])
+def test_a_named_namespace_is_held_until_the_attempt_and_its_pods_are_gone(pods_go_first):
+    run = Run(*(workload(name, 1, {"namespace": name[0]}) for name in ("x1", "x2", "y1")), nodes=[node()])
+    steps = [lambda: run.end("x1", pods_gone=False), lambda: run.tell(PodsGone("x1", 1))]
+    for step in steps[::-1] if pods_go_first else steps:
+        assert run.waiting == {"x2": 'the namespace "x"'}
+        step()
+    assert run.started == ["x1", "y1", "x2"]

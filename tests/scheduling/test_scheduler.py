@@ -223,3 +223,50 @@ def test_time_left_follows_the_work_and_the_critical_path():
     assert [chain.scheduler.seconds_left(now) for now in (0, 4, 99)] == [30, 26, 20]
     chain.end_all()
     assert chain.scheduler.seconds_left(100) == 0
+
+
+@pytest.mark.parametrize(
+    ("ends", "status"),
+    [(["failed", "timeout"], "xfailed"), (["passed"], "passed"), (["failed", "passed"], "flaky")],
+)
+def test_a_known_failure_uses_its_retries_and_stops_nothing_but_its_dependants(ends, status):
+    run = Run(task("a", retries=1, xfail="a bug"), task("b", depends_on=("a",)), task("c"), fail_fast=True)
+    for end in ends:
+        run.end("a", Status(end), "cell 2")
+    run.end_all()
+    assert run.statuses == {"a": status, "b": "skipped" if status == "xfailed" else "passed", "c": "passed"}
+    assert status != "xfailed" or run.finished["a"].reason == "a bug (cell 2)"
+
+
+def test_xfail_does_not_cover_an_error():
+    run = Run(task("a", xfail="a bug"))
+    run.end("a", Status.ERROR)
+    assert run.statuses == {"a": "error"}
+
+
+def test_a_cached_pass_lets_its_dependants_start_in_any_order():
+    run = Run(task("a"), task("b", depends_on=("a",)), task("c", depends_on=("b",)), machine=None)
+    for name in "ba":
+        run.tell(NotebookRefused(name, Status.PASSED, ""))
+    run.tell(MachinesOffered((MACHINE,)))
+    assert (run.started, run.statuses) == (["c"], {"a": "passed", "b": "passed"})
+
+
+@pytest.mark.parametrize("status", [Status.PASSED, Status.FAILED])
+def test_a_matrix_that_depends_on_a_matrix_costs_runs_and_not_pairs(status):
+    class Counted(str):
+        hashes = 0
+
+        def __hash__(self):
+            Counted.hashes += 1
+            return super().__hash__()
+
+    first = tuple(Counted(f"a{n}") for n in range(300))
+    second = [task(f"b{n}", depends_on=first, seconds=1) for n in range(300)]
+    run = Run(task("hog", cpus=4, seconds=1e6), *(task(name, seconds=1) for name in first), *second)
+    for name in reversed(first):  # the one that its dependants are told of always ends next
+        run.tell(NotebookRefused(name, status, ""))
+    run.end_all()
+    assert run.scheduler.done
+    assert Counted.hashes < 150 * 300
+    assert len(run.commands) < 20 * 300
