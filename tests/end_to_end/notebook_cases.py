@@ -12,8 +12,9 @@ class Case:
     status: str = "passed"
     reason: str = ""  # a pattern, as is `warning`
     warning: str = ""  # with none given, there may be none
-    shows: tuple = ()  # in the executed notebook's outputs
+    shows: tuple = ()  # in the executed notebook's outputs, or its widgets
     lacks: tuple = ()
+    line: int | None = 0  # of the failure; 0 is any
     entry: dict = field(default_factory=dict)
     metadata: dict = field(default_factory=dict)
     save_as: object = None  # from the notebook's data to the file's bytes
@@ -55,17 +56,6 @@ LATER = "print('later' + ' cell')"
 NOT_LATER = {"lacks": ("later cell",)}
 SLOW = {"timeout": "8s"}  # room for a kernel to start on a busy machine
 NAN = "from IPython.display import display; display({'application/json': {'x': float('nan')}}, raw=True)"
-
-# nbclient answers each line, and the kernel's status for each answer is output too.
-OUTPUT_WIDGET = """
-    import comm
-    state = {"_model_module": "@jupyter-widgets/output", "_model_name": "OutputModel", "outputs": []}
-    widget = comm.create_comm(target_name="jupyter.widget", data={"state": state})
-    widget.send({"state": {"msg_id": get_ipython().kernel.get_parent()["header"]["msg_id"]}})
-    for i in range(1500):
-        print(i, flush=True)
-        display(clear=True)
-"""
 
 CASES = {
     "error": failed([markdown("# Title"), "x = 1\n1 / 0", LATER], "^cell 2: ZeroDivisionError", **NOT_LATER),
@@ -180,8 +170,6 @@ CASES = {
         ["import multiprocessing as m, time; m.Process(target=time.sleep, args=[99]).start()"]
     ),
     "missing-module": failed(["import nonesuch"], r"No module named 'nonesuch' \(in .*python.*--python"),
-    "output-widget": Case([OUTPUT_WIDGET, LATER], shows=("later cell",), entry={"timeout": "3m"}),
-    "reply-races-a-widget": Case([OUTPUT_WIDGET.replace("1500", "2")] * 60, entry={"cell_timeout": 60}),
     "bom-and-crlf": Case(
         ["x = 1\r\nprint(x + 1)"],
         shows=("2",),

@@ -50,8 +50,9 @@ class Suite:
         return json.loads((self.folder / "reports" / path).read_text(), parse_constant=pytest.fail)
 
     def shown(self, name):
-        cells = self.executed(self.results[name]["notebook"])["cells"]
-        outputs = [output for cell in cells for output in cell.get("outputs", ())]
+        notebook = self.executed(self.results[name]["notebook"])
+        outputs = [output for cell in notebook["cells"] for output in cell.get("outputs", ())]
+        outputs += notebook["metadata"].get("widgets", {}).values()
         return "".join(output.get("text") or json.dumps(output, ensure_ascii=False) for output in outputs)
 
 
@@ -82,6 +83,8 @@ def test_notebook_gets_its_right_result(suite, name):
     assert len(result["warnings"]) == bool(case.warning), result["warnings"]
     assert re.search(case.warning, "".join(result["warnings"]))
     assert (suite.folder / "reports" / result["page"]).stat().st_size
+    if case.line != 0:
+        assert result["attempts"][0]["failure"]["line"] == case.line
     if case.cells:
         nbformat.validate(suite.executed(result["notebook"]))
         shown = suite.shown(name)

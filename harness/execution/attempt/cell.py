@@ -1,6 +1,5 @@
 """A code cell of the copy that runs: how it is to run, and what came of it."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,10 +9,10 @@ from nbformat import NotebookNode
 from harness.limits import KIB
 from harness.masking.masker import Masker
 from harness.model.records import CellFailure
-from harness.text import strip_ansi
+from harness.text import first_line, strip_ansi
 
 LONGEST_TRACEBACK = 32 * KIB
-Error = Mapping[str, Any]  # with the protocol's ename, evalue and traceback
+Error = Mapping[str, Any]  # with the protocol's ename, evalue and traceback; a shown one has our `line`
 
 
 @dataclass(eq=False)
@@ -27,6 +26,9 @@ class Cell:
     # These are filled in as it runs.
     reply: Mapping[str, Any] = field(default_factory=dict)  # the content of its execute_reply
     shown_errors: list[Error] = field(default_factory=list)  # also those in widgets, and those cleared
+
+    def __post_init__(self) -> None:
+        self._line_ends = self.node.source.count("\n")  # a rule may replace text, and so move lines
 
     @property
     def number(self) -> int:
@@ -42,42 +44,51 @@ class Cell:
         return list(self.node.metadata.get("tags", ()))
 
     @property
+    def printed(self) -> str:
+        """Masked, and without colours."""
+        return strip_ansi("".join(one.text for one in self.node.outputs if one.output_type == "stream"))
+
+    @property
     def error(self) -> Error | None:
-        """What it raised, or else the first error that it showed."""
+        """What it raised, or else the first error that it showed. An exit with status 0 comes last."""
         # The reply to a failed __repr__ names the error "NoneType", and that to an aborted cell names none.
-        if self.reply.get("ename") not in (None, "NoneType"):
-            return self.reply
-        if self.shown_errors:
-            return self.shown_errors[0]
+        raised = [self.reply] if self.reply.get("ename") not in (None, "NoneType") else []
+        if errors := [*raised, *self.shown_errors]:
+            return min(errors, key=_is_clean_exit)
         return self.reply if self.reply.get("status", "ok") != "ok" else None
 
     @property
     def has_exited(self) -> bool:
         """Whether it ended the notebook in good order, as `sys.exit(0)` and `exit()` do."""
         if error := self.error:
-            is_clean = error.get("ename") == "SystemExit" and error.get("evalue") in (
-                "",
-                "0",
-                "None",
-                "False",
-            )
-            return is_clean and not self.expects_error
+            return _is_clean_exit(error) and not self.expects_error
         payloads = self.reply.get("payload") or ()
         return any(one.get("source") == "ask_exit" and not one.get("keepkernel") for one in payloads)
 
     def failure(self, masker: Masker, error: Error | None = None) -> CellFailure:
         """Masked before it is cut, so that no cut leaves half a secret."""
-        error = error or {}
-        traceback = masker.mask("\n".join(map(str, error.get("traceback") or ())))
-        line = re.search(r"Cell In\s?\[\d+\], line (\d+)", strip_ansi(traceback[:LONGEST_TRACEBACK]))
+        error, start = error or {}, self.node.metadata.nbharness.get("line")
+        alike = (one for one in reversed(self.shown_errors) if one.get("ename") == error.get("ename"))
+        line = error["line"] if "line" in error else next((one["line"] for one in alike), None)
+        is_as_written = self.node.source.count("\n") == self._line_ends
         return CellFailure(
             self.number,
             _head_and_tail(masker.mask(self.node.source)),
-            masker.mask(str(error.get("ename", ""))),
+            masker.mask(str(error.get("ename") or "")),
             _head_and_tail(masker.mask(str(error.get("evalue", "")))),
-            _head_and_tail(traceback),
-            int(line[1]) if line else None,
+            _head_and_tail(masker.mask("\n".join(map(str, error.get("traceback") or ())))),
+            line,
+            start and start + (line - 1 if line and is_as_written else 0),
         )
+
+
+def last_line(text: str) -> str:
+    """The last line with anything on it, which is where a program says why it failed."""
+    return first_line(strip_ansi(text[-8 * KIB :]).strip().rpartition("\n")[2])
+
+
+def _is_clean_exit(error: Error) -> bool:
+    return error.get("ename") == "SystemExit" and error.get("evalue") in ("", "0", "None", "False")
 
 
 def _head_and_tail(text: str) -> str:

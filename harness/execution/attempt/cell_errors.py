@@ -1,53 +1,70 @@
-"""The check that every notebook gets: a cell that raises or shows an error fails."""
+"""The checks on errors: one that a cell raises or shows fails it, and one in the background is a warning."""
 
-import re
+from typing import Any
 
-from harness.execution.attempt.cell import Cell
+from harness.execution.attempt.cell import Cell, last_line
 from harness.execution.attempt.check import Check
-from harness.execution.packages.layers import installs_packages
+from harness.execution.kernel.standalone.kernel_setup import BACKGROUND_ERROR
 from harness.model.records import Status
-from harness.model.verdict import Verdict
-from harness.text import first_line, strip_ansi
-from harness.units import describe_exit
+from harness.model.verdict import Verdict, combine
+from harness.text import first_line
 
-_QUOTED_WORDS = r"""(['"])[^'"]*\binstall\b[^'"]*\1"""  # as in: grep "pip install"
 ADVICE = {
     "StdinNotImplementedError": "nobody can answer input() in CI. Use a parameter instead",
 }
 
 
 class CellErrors(Check):
+    """A thread or a callback may show an error in a cell that has finished. That counts too."""
+
+    def prepare(self) -> None:
+        self._finished: set[Cell] = set()
+        self._judged: set[Cell] = set()  # those that have had an error
+        self._late: list[Cell] = []
+        self.run.session.client.on_error = lambda cell: (
+            self._late.append(cell) if cell in self._finished else None
+        )
+
     async def judge(self, cell: Cell) -> Verdict:
-        if not cell.error or cell.expects_error or cell.has_exited:
+        self._finished.add(cell)
+        return combine([self._judge_late_errors(), self._judge(cell)])
+
+    def conclude(self, outcome: Verdict) -> Verdict:
+        return self._judge_late_errors() if outcome.status.is_pass else Verdict()
+
+    def _judge_late_errors(self) -> Verdict:
+        late, self._late = self._late, []
+        return combine([Verdict(), *map(self._judge, late)])
+
+    def _judge(self, cell: Cell) -> Verdict:
+        if not cell.error or cell.expects_error or cell.has_exited or cell in self._judged:
             return Verdict()
+        self._judged.add(cell)
         if cell.allow_errors:
-            self.run.findings.allowed_errors += 1
-            cell.node.metadata.nbharness.allowed_error = True
+            self.run.allow_error(cell)
             return Verdict()
         failure = cell.failure(self.run.masker, cell.error)
-        name = failure.error_name or "the kernel reported an error"
-        detail = ADVICE.get(name) or first_line(failure.error_value)
+        name, detail = failure.error_name, ADVICE.get(failure.error_name) or first_line(failure.error_value)
         if name == "ModuleNotFoundError" and (python := self.run.session.python):
             detail += f" (in {python}: install it there, or use --python or requirements)"
+        if not name:  # a shell's kernel gives only the status
+            name = f"exit status {detail}" if detail.isdigit() else detail or "the kernel reported an error"
+            detail = last_line(cell.printed)
         return Verdict(Status.FAILED, f"{cell.name}: {name}{': ' + detail if detail else ''}", failure)
 
 
-class Commands(Check):
-    async def judge(self, cell: Cell) -> Verdict:
-        for command, status in self.run.session.client.failed_commands:
-            if installs_packages([re.sub(_QUOTED_WORDS, "", command)]) and not (
-                cell.expects_error or cell.allow_errors
-            ):
-                printed = "".join(
-                    output.text for output in cell.node.outputs if output.output_type == "stream"
-                )
-                lines = [line for line in strip_ansi(printed).splitlines() if line.strip()]
-                errors = [line for line in lines if line.lower().startswith("error")]
-                message = first_line((errors or lines or [describe_exit(status)])[-1])
-                failure = cell.failure(
-                    self.run.masker, {"ename": "InstallError", "evalue": message, "traceback": lines}
-                )
-                return Verdict(Status.FAILED, f"{cell.name}: the install failed: {message}", failure)
-            shown = first_line(self.run.masker.mask(command), 80)
-            self.run.warn(f"{cell.name}: `{shown}` ended with {describe_exit(status)}")
-        return Verdict()
+class BackgroundErrors(Check):
+    """Python lets a program go on after these, so they fail nothing."""
+
+    def prepare(self) -> None:
+        self.run.listen(BACKGROUND_ERROR, self._warn)
+
+    async def before_kernel_exit(self) -> None:
+        session = self.run.session
+        if session.is_ipython:
+            for error in await session.try_for(session.kernel.call("background_errors", "unseen"), 10) or ():
+                self._warn(error)
+
+    def _warn(self, error: dict[str, Any]) -> None:
+        where, what = (first_line(self.run.masker.mask(error[key]), 200) for key in ("where", "error"))
+        self.run.warn(f"{where} raised {what}")

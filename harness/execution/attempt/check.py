@@ -36,6 +36,12 @@ class NotebookRun:
         if warning and warning not in self.warnings and len(self.warnings) < MOST_WARNINGS:
             self.warnings.append(warning)
 
+    def allow_error(self, cell: Cell) -> None:
+        """Count a cell whose error `allow_errors` lets pass."""
+        if not cell.node.metadata.nbharness.get("allowed_error"):
+            cell.node.metadata.nbharness.allowed_error = True
+            self.findings.allowed_errors += 1
+
     def enter(self, phase: Phase) -> None:
         self.context.report(PhaseStarted(self.job.notebook.name, phase))
 

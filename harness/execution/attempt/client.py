@@ -1,162 +1,210 @@
-"""nbclient, with bounded output, and with late output kept as Jupyter keeps it."""
+"""The front end's part of Jupyter's protocol: it sends cells, and files what the kernel publishes."""
 
 import asyncio
-import contextlib
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import zmq
 from jupyter_client.asynchronous.client import AsyncKernelClient
-from nbclient import NotebookClient
-from nbclient.exceptions import CellExecutionComplete
 from nbformat import NotebookNode
+from nbformat.v4 import output_from_msg
 
 from harness.execution.attempt.cell import Cell
-from harness.execution.attempt.outputs import CellOutputs, NotebookAllowance
-from harness.execution.kernel.standalone.kernel_setup import COMMAND_FAILED
-from harness.masking.masker import Masker
+from harness.execution.attempt.outputs import OutputArea, OutputStore
+from harness.execution.attempt.widgets import VIEW_TYPE, Widgets
+from harness.execution.kernel.standalone.kernel_setup import ERROR_LINE
+
+log = logging.getLogger(__name__)
 
 Message = dict[str, Any]
-OUTPUT_TYPES = ("stream", "display_data", "execute_result", "error")
+PLOTLY_TYPE = "application/vnd.plotly.v1+json"
+MOST_ERRORS = 20  # that are remembered of one cell, beside its outputs
 
 
-class Client(NotebookClient):
-    """Runs one cell at a time on a kernel that the caller starts, times and ends."""
+class Client:
+    """Runs one cell at a time on a kernel that the caller starts, times and ends.
+
+    From `attach` to `detach`, one task reads all that the kernel publishes, so that output which comes late
+    still reaches its cell. The kernel waits for that reader (see kernel_setup.py). The reader must therefore
+    never wait for the kernel: it sends nothing, and no message can end it.
+    """
 
     cell_began: "asyncio.Future[None]"  # done once the kernel has taken up the current cell
 
-    def __init__(self, document: NotebookNode, masker: Masker, echo: Callable[[str], None]) -> None:
-        # Output waits for us (kernel_setup.py), so however late a cell's last message is, it comes.
-        ran = NotebookNode(cells=[], metadata=document.metadata)
-        super().__init__(
-            ran, record_timing=False, iopub_timeout=10**6, allow_errors=True, skip_cells_with_tag=""
-        )
-        self._cells: list[Cell] = []
+    def __init__(self, store: OutputStore) -> None:
         self.listeners: dict[str, list[Callable[[Message], None]]] = defaultdict(list)
-        self._masker, self._echo = masker, echo
-        self._allowance = NotebookAllowance()
-        self._cell_of_request: dict[str, int] = {}
-        self._unsettled: set[int] = set()
-        self._reply: Message = {}
-        self._reader: asyncio.Task[None] | None = None
-        self._until_idle: dict[str, asyncio.Future[None]] = {}
-        self.on_cell_executed = lambda execute_reply, **_: self._reply.update(execute_reply["content"])
-        self.clear_before_next_output = False
+        self.on_error: Callable[[Cell], None] = lambda cell: None  # after the cell has shown one
         self.messages_read = 0
-        self.cell_outputs: dict[int, CellOutputs] = {}
-        self.failed_commands: list[tuple[str, int]] = []  # of the current cell
+        self._store = store
+        self._widgets = Widgets(store)
+        self._areas: dict[Cell, OutputArea] = {}
+        self._cell: Cell | None = None  # the latest
+        self._cell_of_request: dict[str, Cell] = {}
+        self._own_requests: set[str] = set()
+        self._unsettled: set[OutputArea] = set()
+        self._areas_by_name: dict[str, set[OutputArea]] = defaultdict(set)  # see OutputArea.add
+        self._cut_in_widgets: dict[OutputArea | None, Cell] = {}  # None stands for their state
+        self._until_idle: dict[str, asyncio.Future[None]] = {}
+        self._error_line: int | None = None
+        self._has_plotly = False
+        self._reader: asyncio.Task[None] | None = None
 
     def attach(self, kernel: AsyncKernelClient) -> None:
-        """One reader for the kernel's life: a kernel whose output is not read cannot even reply."""
-        self.kc = kernel
-        self._reader = asyncio.create_task(self._read_output(kernel))
+        self._kernel = kernel
+        self._reader = asyncio.create_task(self._read(kernel))
 
     def detach(self) -> None:
+        self._widgets.forget_kernel()
         if self._reader:
             self._reader.cancel()
 
+    @property
+    def has_plotly(self) -> bool:
+        return self._has_plotly or self._widgets.has_plotly
+
     async def run_cell(self, cell: Cell) -> None:
-        index = self.code_cells_executed  # nbclient counts the cells that have run
-        self.nb.cells.append(cell.node)
-        self._cells.append(cell)
-        cell.reply = self._reply = {}
-        self.failed_commands = []
         self.cell_began = asyncio.get_running_loop().create_future()
-        self.cell_outputs[index] = CellOutputs(cell.node, self._allowance, self._masker, self._echo)
+        for content in self._widgets.news_for_kernel():  # one at a time, so that no send ever has to wait
+            message = self._kernel.session.msg("comm_msg", content)
+            self._kernel.shell_channel.send(message)
+            await self._idle_after(message["header"]["msg_id"])
+        area = self._areas[cell] = OutputArea(cell.node.outputs, self._store)
+        cell.node.execution_count = len(self._areas)
+        request = self._kernel.execute(cell.node.source, allow_stdin=False, stop_on_error=False)
+        self._cell = self._cell_of_request[request] = cell
         try:
-            await self.async_execute_cell(cell.node, index, execution_count=index + 1)
+            cell.reply = await self._reply_to(request)
         finally:
-            self.cell_outputs[index].finish()
+            area.finish()
 
     async def run_silently(self, code: str, expressions: Mapping[str, str] | None = None) -> Message:
         """Run code outside the notebook and its history. Return the reply, after its other messages."""
-        assert self.kc
-        request = self.kc.execute(code, True, False, dict(expressions or {}), False, stop_on_error=False)
+        request = self._kernel.execute(code, True, False, dict(expressions or {}), False, stop_on_error=False)
+        self._own_requests.add(request)
+        return await self._reply_to(request)
+
+    def cut_cells(self) -> list[Cell]:
+        in_widgets = {cell for area, cell in self._cut_in_widgets.items() if not area or area.was_cut}
+        return [cell for cell, area in self._areas.items() if area.was_cut or cell in in_widgets]
+
+    def settle(self, document: NotebookNode, final: bool) -> None:
+        """Bring the document up to date, for saving."""
+        for area in (*self._unsettled, *self._widgets.areas()):
+            area.finish() if final else area.settle()
+        if state := self._widgets.saved_state():
+            document.metadata["widgets"] = state
+        else:
+            document.metadata.pop("widgets", None)
+
+    def _idle_after(self, request: str) -> "asyncio.Future[None]":
         idle = self._until_idle[request] = asyncio.get_running_loop().create_future()
-        while (reply := await self.kc.shell_channel.get_msg())["parent_header"].get("msg_id") != request:
+        return idle
+
+    async def _reply_to(self, request: str) -> Message:
+        idle = self._idle_after(request)
+        while (reply := await self._kernel.shell_channel.get_msg())["parent_header"].get("msg_id") != request:
             pass
         await idle
         return dict(reply["content"])
 
-    def cut_cells(self) -> list[Cell]:
-        return [self._cells[index] for index, outputs in self.cell_outputs.items() if outputs.was_cut]
-
-    def settle(self, final: bool) -> None:
-        for index in self._unsettled:
-            outputs = self.cell_outputs[index]
-            outputs.finish() if final else outputs.settle()
-        if final:
-            self.set_widgets_metadata()
-
-    async def _async_poll_kernel_alive(self) -> None:
-        """The kernel's supervisor tells of its death at once, so nothing need be polled."""
-
-    def _async_poll_output_msg(self, parent_msg_id: str, cell: NotebookNode, cell_index: int) -> Any:
-        self._cell_of_request[parent_msg_id] = cell_index
-        idle = self._until_idle[parent_msg_id] = asyncio.get_running_loop().create_future()
-        return idle
-
-    async def _read_output(self, kernel: AsyncKernelClient) -> None:
+    async def _read(self, kernel: AsyncKernelClient) -> None:
+        has_logged = False
         while True:
-            with contextlib.suppress(ValueError, TypeError):  # not a message of the protocol
+            try:
                 self._take(await kernel.iopub_channel.get_msg(timeout=None))
+            except zmq.ZMQError:
+                log.exception("the kernel's output cannot be read")
+                raise
+            except Exception:  # a notebook can publish anything
+                if not has_logged:
+                    log.warning("a kernel published a malformed message", exc_info=True)
+                has_logged = True
+                if self._cell:
+                    self._area_of(self._cell).write("stderr", "[nbharness: a malformed output is left out]\n")
             await asyncio.sleep(0)  # else a cell that never stops printing would starve the timeout
 
     def _take(self, message: Message) -> None:
         self.messages_read += 1
-        request = message["parent_header"].get("msg_id")
-        if message["msg_type"] == COMMAND_FAILED:
-            self.failed_commands.append((message["content"]["command"], message["content"]["status"]))
-        elif (index := self._cell_of_request.get(request)) is None or message["msg_type"].startswith(
-            "nbharness_"
-        ):
-            for receive in self.listeners.get(message["msg_type"], ()):
-                receive(message["content"])
-            is_idle = message["content"].get("execution_state") == "idle"
-            if is_idle and (idle := self._until_idle.pop(request, None)) and not idle.done():
+        kind, content, request = (
+            message["msg_type"],
+            message["content"],
+            message["parent_header"].get("msg_id"),
+        )
+        cell = self._cell_of_request.get(request)
+        if kind == "status":
+            idle = self._until_idle.pop(request, None) if content["execution_state"] == "idle" else None
+            if idle and not idle.done():
                 idle.set_result(None)
+        elif kind == ERROR_LINE:
+            self._error_line = content["line"]
+        elif kind.startswith("comm_"):
+            self._take_comm(kind, content, message["buffers"])
+        elif cell and not kind.startswith("nbharness_"):
+            self._take_output(message, cell, request)
         else:
-            if message["msg_type"] == "error":
-                self._cells[index].shown_errors.append(message["content"])
-            if message["msg_type"] == "execute_input" and not self.cell_began.done():
-                self.cell_began.set_result(None)
-            try:
-                self.process_message(message, self.nb.cells[index], index)
-            except CellExecutionComplete:
-                if (idle := self._until_idle.pop(request, None)) and not idle.done():
-                    idle.set_result(None)
-            except Exception:  # a notebook can publish anything
-                self.cell_outputs[index].write("stderr", "[nbharness: a malformed output is left out]\n")
+            if kind == "error" and self._cell and request not in self._own_requests:
+                self._take_output(message, self._cell, request)  # from a callback that ran between cells
+            for receive in self.listeners.get(kind, ()):
+                receive(content)
 
-    def handle_comm_msg(self, outs: list[NotebookNode], msg: Message, cell_index: int) -> None:
-        """A widget's state is saved with the notebook, so it counts towards the notebook's limit."""
-        if msg["msg_type"] == "comm_open":
-            self._allowance.left -= len(str(msg["content"])) + sum(map(len, msg["buffers"]))
-            if self._allowance.left < 0:
-                self.store_widget_state, self.comm_open_handlers = False, {}
-                self.cell_outputs[cell_index].was_cut = True
-        super().handle_comm_msg(outs, msg, cell_index)
+    def _take_comm(self, kind: str, content: Message, buffers: list[bytes]) -> None:
+        widget = content["comm_id"]
+        if kind == "comm_close":  # Jupyter removes a closed widget from the page
+            self._widgets.close(widget)
+            for area in self._areas_by_name.pop(widget, ()):
+                area.remove(widget)
+            return
+        if kind == "comm_open" and content.get("target_name") == "jupyter.widget":
+            self._widgets.open(widget)
+        if not self._widgets.update(widget, content["data"], buffers) and self._cell:
+            self._cut_in_widgets.setdefault(None, self._cell)
 
-    def output(
-        self, outs: list[NotebookNode], msg: Message, display_id: str | None, cell_index: int
-    ) -> NotebookNode | None:
-        kind, content, outputs = msg["msg_type"], msg["content"], self.cell_outputs[cell_index]
-        if kind not in OUTPUT_TYPES:
-            return None
-        self._unsettled.add(cell_index)
-        if not self.output_hook_stack[msg["parent_header"].get("msg_id")]:  # else an Output widget takes it
-            if self.clear_before_next_output:
-                self.clear_before_next_output = False
-                self.clear_output(outs, {**msg, "content": {}}, cell_index)
-            if kind == "stream":
-                outputs.write(content["name"], content["text"])
-                return None
-        is_first_error = kind == "error" and not any(out.output_type == "error" for out in outs)
-        if not outputs.admit(content, always=is_first_error):
-            return None
-        return super().output(outs, msg, display_id, cell_index)
+    def _take_output(self, message: Message, cell: Cell, request: str) -> None:
+        kind, content = message["msg_type"], message["content"]
+        if kind == "execute_input" and not self.cell_began.done():
+            self.cell_began.set_result(None)
+        if kind == "error":  # it counts wherever it is shown, and even if it is cleared or malformed
+            cell.shown_errors[MOST_ERRORS:] = [{**content, "line": self._error_line}]
+            self._error_line = None
+            self.on_error(cell)
+        if kind not in (
+            "stream",
+            "clear_output",
+            "error",
+            "display_data",
+            "execute_result",
+            "update_display_data",
+        ):
+            return
+        area = self._widgets.capturing(request) or self._area_of(cell)
+        if kind == "stream":
+            area.write("stderr" if content["name"] == "stderr" else "stdout", "" + content["text"])
+        elif kind == "clear_output":
+            area.clear(wait=bool(content.get("wait")))
+        elif kind == "error":
+            area.add(output_from_msg(message))
+        else:
+            self._display(message, area)
+        if area.was_cut and area is not self._areas[cell]:
+            self._cut_in_widgets.setdefault(area, cell)
 
-    def clear_output(self, outs: list[NotebookNode], msg: Message, cell_index: int) -> None:
-        super().clear_output(outs, msg, cell_index)
-        if not outs:
-            self.cell_outputs[cell_index].cleared()
+    def _display(self, message: Message, area: OutputArea) -> None:
+        is_update, content = message["msg_type"] == "update_display_data", message["content"]
+        kind = "display_data" if is_update else message["msg_type"]
+        output = output_from_msg({"header": {"msg_type": kind}, "content": {"metadata": {}, **content}})
+        self._has_plotly |= PLOTLY_TYPE in output.data
+        display_id = (content.get("transient") or {}).get("display_id")
+        for other in self._areas_by_name.get(display_id, ()) if display_id else ():
+            other.replace(str(display_id), output)
+        if not is_update:
+            widget = None if display_id else output.data.get(VIEW_TYPE, {}).get("model_id")
+            names = [name for name in (display_id, widget) if name]
+            area.add(output, *names)
+            for name in names:
+                self._areas_by_name[name].add(area)
+
+    def _area_of(self, cell: Cell) -> OutputArea:
+        self._unsettled.add(self._areas[cell])
+        return self._areas[cell]

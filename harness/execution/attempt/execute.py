@@ -7,18 +7,22 @@ import nbformat
 from nbformat import NotebookNode
 
 from harness.execution.attempt import preparation
-from harness.execution.attempt.cell import Cell
-from harness.execution.attempt.cell_errors import CellErrors, Commands
+from harness.execution.attempt.cell import Cell, last_line
+from harness.execution.attempt.cell_errors import BackgroundErrors, CellErrors
 from harness.execution.attempt.check import Check, NotebookRun
 from harness.execution.attempt.commands import Command
 from harness.execution.attempt.document import blank_document, inject_parameters, name_kernel
+from harness.execution.attempt.out_of_memory import OutOfMemory
+from harness.execution.attempt.plotly_script import PlotlyScript
 from harness.execution.attempt.recording import Recording
 from harness.execution.attempt.session import KernelSession
+from harness.execution.attempt.shell_commands import ShellCommands
 from harness.execution.attempt.teardown import collect_files
 from harness.execution.checks import CHECKS
 from harness.execution.job import Context, Job
 from harness.execution.kernel.choice import KernelChoice, choose_kernel
 from harness.execution.kernel.environment import attempt_environment
+from harness.execution.kernel.standalone.kernel_setup import SHUTDOWN_ASKED
 from harness.masking.masker import Masker
 from harness.model import clock
 from harness.model.events import CellStarted, OutputWritten, PhaseStarted
@@ -28,7 +32,13 @@ from harness.model.verdict import EarlyEnd, NotebookFailed, Verdict, combine, wa
 from harness.notebook_file import UnreadableNotebook, read_notebook
 from harness.text import first_line, strip_ansi
 
-BASIC_CHECKS: tuple[type[Check], ...] = (CellErrors, Commands)
+BASIC_CHECKS: tuple[type[Check], ...] = (
+    CellErrors,
+    BackgroundErrors,
+    ShellCommands,
+    OutOfMemory,
+    PlotlyScript,
+)
 SLOW_CELLS = 5
 
 
@@ -75,6 +85,8 @@ class Execution:
         cells = [self._new_cell(node) for node in document.cells if node.cell_type == "code"]
         self._run = NotebookRun(context, job, masker, source, document, cells, session, session.findings)
         self._checks: list[Check] = []
+        self._shutdown_asked: dict[str, Any] = {}  # by a cell, with "restart"
+        self._run.listen(SHUTDOWN_ASKED, self._shutdown_asked.update)
 
     async def run(self) -> StepResult:
         self._session.open()
@@ -125,8 +137,6 @@ class Execution:
             run.cells[:] = [
                 known.get(node.metadata.nbharness.number) or self._new_cell(node) for node in nodes
             ]
-            for cell, node in zip(run.cells, nodes, strict=True):
-                cell.node = node  # papermill may have copied it
         return choice
 
     async def _install(self, choice: KernelChoice) -> KernelChoice:
@@ -150,8 +160,8 @@ class Execution:
             finally:
                 self._recording.note(f"--- setup: {command.line}\n{command.output}".rstrip("\n"))
             if failure:
-                last_line = first_line(strip_ansi(command.output).strip().rpartition("\n")[2])
-                raise NotebookFailed(f"setup {command.name} {failure}{': ' + last_line if last_line else ''}")
+                said = last_line(command.output)
+                raise NotebookFailed(f"setup {command.name} {failure}{': ' + said if said else ''}")
         session.stage = stage
 
     async def _start_kernel(self) -> None:
@@ -172,15 +182,33 @@ class Execution:
             verdicts += judged
             if any(not verdict.status.is_pass for verdict in judged):
                 break
-            if cell.has_exited:
-                if cell is not runnable[-1]:
-                    self._run.warn(f"{cell.name} exited with status 0, so later cells did not run")
+            if cell is runnable[-1]:
+                break
+            if self._shutdown_asked.get("restart"):
+                await self._restart_after(cell)
+            elif cell.has_exited or self._shutdown_asked:
+                how = "exited with status 0" if cell.has_exited else "shut the kernel down"
+                self._run.warn(f"{cell.name} {how}, so later cells did not run")
                 break
         return combine(verdicts)
+
+    async def _restart_after(self, cell: Cell) -> None:
+        """Jupyter would start an empty kernel. This one gets the parameters again, and their defaults."""
+        session = self._session
+        cell.node.metadata.nbharness.restarted_kernel = True
+        self._recording.note("--- the kernel restarts")
+        await self._let_kernel_exit(Status.PASSED)
+        await self._start_kernel()
+        earlier = self._run.cells[: self._run.cells.index(cell)] if self._notebook.parameters else []
+        for one in earlier:
+            if not one.skip and (not one.number or "parameters" in one.tags):
+                await session.within_limits(session.client.run_silently(one.node.source), one.timeout)
+        self._shutdown_asked.clear()
 
     async def _run_cell(self, cell: Cell) -> None:
         timing = cell.node.metadata.nbharness
         timing.started = clock.now()
+        self._session.usage.begin_cell(self._session.kernel.process.pid)
         self._run.context.report(
             CellStarted(self._notebook.name, cell.number, len(self._run.source["cells"]))
         )

@@ -9,22 +9,61 @@ import re
 import signal
 from collections import deque
 from pathlib import Path
+from typing import Any
+
+from harness.execution.attempt.cell import Cell
+from harness.execution.attempt.check import Check
+from harness.execution.kernel.standalone.kernel_setup import COMMAND_FAILED
+from harness.limits import MIB
+from harness.model.records import Status
+from harness.model.verdict import Verdict
+
+# How subprocess, concurrent.futures, joblib and PyTorch's loader tell of a child that got SIGKILL.
+_CHILD_KILLED = re.compile(r"SIGKILL|signal: Killed|(status|code)\W+(-9|137)\b|^BrokenProcessPool")
 
 
-class OomKills:
-    def __init__(self) -> None:
+class OutOfMemory(Check):
+    def prepare(self) -> None:
         self._counter = _narrowest_counter()
-        self._recent = deque([self.count()], maxlen=2)  # so the oldest is one to two seconds old
+        self._recent = deque([self._count()], maxlen=3)  # so the oldest is two to three seconds old
+        self._lost_a_child = False
+        self.run.session.each_second.append(self._sample)
+        self.run.session.explain_death = self._explain_death
+        self.run.listen(COMMAND_FAILED, self._note_command)
 
-    def count(self) -> int:
-        return _read(self._counter) or 0
+    async def judge(self, cell: Cell) -> Verdict:
+        if error := cell.error:
+            was_killed = _CHILD_KILLED.search(f"{error.get('ename')}: {error.get('evalue')}")
+            self._lost_a_child |= bool(was_killed) and self._has_just_risen()
+        return Verdict()
 
-    def sample(self) -> None:
-        self._recent.append(self.count())
+    def conclude(self, outcome: Verdict) -> Verdict:
+        self.run.findings.out_of_memory |= self._lost_a_child and outcome.status.is_failure
+        if self._lost_a_child:
+            return Verdict(Status.FAILED, "a process that it started ran out of memory", explains=True)
+        return Verdict()
 
-    def explains_death(self, status: int) -> bool:
+    def _explain_death(self, status: int) -> str:
         # Behind a kernelspec's wrapper script, the signal becomes that shell's status.
-        return status in (-signal.SIGKILL, 128 + signal.SIGKILL) and self.count() > self._recent[0]
+        was_killed = status in (-signal.SIGKILL, 128 + signal.SIGKILL) and self._has_just_risen()
+        self.run.findings.out_of_memory = was_killed
+        return ", out of memory" if was_killed else ""
+
+    def _sample(self) -> None:
+        """A pool that loses a worker may just hang. Then the sign is that much memory was freed."""
+        self._recent.append(self._count())
+        memory = [sample[2] for sample in self.run.session.usage.samples[-2:]]
+        if self._recent[-1] > self._recent[-2] and self.run.session.is_alive and len(memory) == 2:
+            self._lost_a_child |= memory[0] - memory[1] > max(memory[0] / 4, 128 * MIB)
+
+    def _note_command(self, command: dict[str, Any]) -> None:
+        self._lost_a_child |= command["status"] == -signal.SIGKILL and self._has_just_risen()
+
+    def _has_just_risen(self) -> bool:
+        return self._count() > self._recent[0]
+
+    def _count(self) -> int:
+        return _read(self._counter) or 0
 
 
 def _narrowest_counter() -> Path:

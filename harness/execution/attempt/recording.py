@@ -10,6 +10,7 @@ from nbformat import NotebookNode
 from harness import limits
 from harness.execution.attempt.client import Client
 from harness.execution.attempt.document import save_document
+from harness.execution.attempt.outputs import OutputStore
 from harness.execution.job import LOG_FILE, NOTEBOOK_FILE
 from harness.execution.kernel.usage import Usage
 from harness.execution.streams import BoundedText
@@ -26,21 +27,19 @@ class Recording:
         self, document: NotebookNode, folder: Path, masker: Masker, show: Callable[[str], None] | None
     ) -> None:
         self.document = document
-        self.client = Client(document, masker, self._echo)
+        self.client = Client(OutputStore(masker, self._echo))
         self.usage = Usage()
         self._folder, self._masker, self._show = folder, masker, show
         self._log = BoundedText(limits.LOG_CHARACTERS)
         self._live = BoundedText(LIVE_CHARACTERS)
         self._live_timer: asyncio.TimerHandle | None = None
-        self._at_line_start = True
         self._next_save = 0.0
         self._saved_messages = -1
         self._notes = 0
 
     def note(self, text: str) -> None:
         """Add a line of our own to the log."""
-        self._log.write(("" if self._at_line_start else "\n") + self._masker.mask(text) + "\n")
-        self._at_line_start = True
+        self._log.write_apart(self._masker.mask(text))
         self._notes += 1
 
     def save_if_due(self) -> None:
@@ -51,7 +50,7 @@ class Recording:
             self._next_save = began + max(SAVE_SECONDS, 20 * (time.monotonic() - began))
 
     def save(self, final: bool) -> None:
-        self.client.settle(final)
+        self.client.settle(self.document, final)
         self.document.metadata["nbharness"] = {"usage": self.usage.samples}
         if final:
             self._show_live(whole_lines=False)
@@ -60,7 +59,6 @@ class Recording:
 
     def _echo(self, text: str) -> None:
         self._log.write(text)
-        self._at_line_start = text.endswith("\n")
         if self._show:
             self._live.write(text)
             if not self._live_timer:

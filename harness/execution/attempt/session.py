@@ -2,13 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, TypeVar
 
 from typing_extensions import assert_never
 
 from harness.execution.attempt.cell import Cell
-from harness.execution.attempt.out_of_memory import OomKills
 from harness.execution.attempt.recording import Recording
 from harness.execution.job import Context, Job
 from harness.execution.kernel.choice import KernelChoice
@@ -37,16 +36,18 @@ class KernelSession:
     measures the kernel and saves the notebook. A kernel that the notebook restarts is ended and started anew.
     """
 
-    kernel: Kernel  # from `start` on
+    kernel: Kernel  # from `start` on, as is its `env`
+    env: Mapping[str, str]
 
     def __init__(self, context: Context, job: Job, masker: Masker, recording: Recording) -> None:
         self._context, self._job, self._masker, self._recording = context, job, masker, recording
-        self.client = recording.client
+        self.client, self.usage = recording.client, recording.usage
         self.cell: Cell | None = None  # the one that runs, or ran last
         self.stage = "before its kernel was ready"  # where it is, while there is no cell
         self.python: str | None = None  # the kernel's interpreter, without its layer
         self.findings = Findings()
-        self.oom_kills = OomKills()
+        self.explain_death: Callable[[int], str] = lambda status: ""  # words to follow the status
+        self.each_second: list[Callable[[], None]] = [self._sample, recording.save_if_due]
         self._has_kernel = False
         self._is_stuck = False  # in a request of ours that was given up
         self._pool_size: int | None = None
@@ -67,6 +68,10 @@ class KernelSession:
         return self._has_kernel and self.kernel.is_ipython
 
     @property
+    def is_stopped(self) -> bool:
+        return self._stopped.done()
+
+    @property
     def is_alive(self) -> bool:
         return self._has_kernel and not self.kernel.process.ended.done()
 
@@ -78,7 +83,7 @@ class KernelSession:
 
     async def start(self, choice: KernelChoice, env: Mapping[str, str]) -> dict[str, Any]:
         """Return the kernel's language_info."""
-        is_restart = self._has_kernel
+        is_restart, self.env = self._has_kernel, env
         self._disconnect()
         self.kernel = (
             self.kernel.successor()
@@ -91,6 +96,8 @@ class KernelSession:
         self._has_kernel, self._is_stuck = True, False
         language_info = await self.within_limits(self.kernel.greet())
         self.client.attach(self.kernel.client)
+        if self.kernel.is_ipython:
+            self.kernel.warnings += await self.within_limits(self.kernel.call("kernel_setup", "install"))
         return language_info
 
     async def within_limits(self, step: Coroutine[Any, Any, T], cell_timeout: float | None = None) -> T:
@@ -152,17 +159,30 @@ class KernelSession:
         warnings, seconds = [], GRACE.get(status, USUAL_GRACE)[1]
         self._sample()
         if self.is_idle:
-            self.kernel.client.shutdown()
+            await self._ask_to_exit()
             await self._wait_unless_stopped([], seconds, GRACE[Status.CANCELLED][1])
             if self.is_alive and status is Status.PASSED and not self._stopped.done():
                 warnings.append(f"the kernel had not exited {seconds:g}s after the last cell, and was killed")
             self._sample()
-        ending, usage, findings = await self.kernel.end(), self._recording.usage, self.findings
+        ending, usage, findings = await self.kernel.end(), self.usage, self.findings
         findings.cpu_seconds = round(max(usage.cpu_seconds, findings.cpu_seconds + ending.cpu_seconds), 3)
         findings.cpu_wait_seconds = usage.cpu_wait_seconds
         findings.peak_memory = max(findings.peak_memory, usage.peak_memory, ending.peak_memory)
+        findings.last_cell = usage.last_cell
         findings.threads = self.kernel.threads
         return [*self.kernel.warnings, *warnings]
+
+    async def _ask_to_exit(self) -> None:
+        """A kernel that is built on ipykernel, as Bash's is, may hang if it is asked on its control channel.
+
+        kernel_setup.py mends that, but only IPython runs it. The protocol also allows the shell channel.
+        """
+        client = self.kernel.client
+        if not self.is_ipython:
+            client.shell_channel.send(client.session.msg("shutdown_request", {"restart": False}))
+            await self._first_of([], 0.5)
+        if self.is_alive:
+            client.shutdown()
 
     def _resize_pools(self) -> None:
         if self._pool_size:
@@ -189,13 +209,12 @@ class KernelSession:
     async def _keep_house(self) -> None:
         while True:
             await asyncio.sleep(1)
-            self._sample()
-            self.oom_kills.sample()
-            self._recording.save_if_due()
+            for chore in self.each_second:
+                chore()
 
     def _sample(self) -> None:
         if self.is_alive:
-            self._recording.usage.sample(self.kernel.process.pid)
+            self.usage.sample(self.kernel.process.pid)
 
     async def _first_of(self, tasks: list[Any], seconds: float | None) -> set[Any]:
         """The kernel's death ends every wait."""
@@ -221,10 +240,7 @@ class KernelSession:
         status, output = self.kernel.process.ended.result().status, self.kernel.process.output.strip()
         if status is None:
             raise WorkerLost("the kernel's supervisor was killed")
-        self.findings.out_of_memory = self.oom_kills.explains_death(status)
-        death = (
-            f"kernel died ({describe_exit(status)}{', out of memory' if self.findings.out_of_memory else ''})"
-        )
+        death = f"kernel died ({describe_exit(status)}{self.explain_death(status)})"
         if output:
             self._recording.note(f"--- the kernel's own output\n{output}")
         if self.cell is not None:

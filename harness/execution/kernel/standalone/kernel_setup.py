@@ -1,25 +1,48 @@
-"""Runs in each ipykernel before the first cell, outside the notebook's namespace and history."""
+"""Adjusts each ipykernel before the first cell, outside the notebook's namespace and history.
+
+These patches use private names of ipykernel and IPython. Each first reads what it replaces, so that it
+raises where a version lacks that, and `install` then says what the run has to do without.
+"""
 
 from __future__ import annotations
 
 import atexit
+import codecs
 import contextlib
+import importlib.util
+import inspect
+import os
 import sys
-from typing import Any
+import threading
+from typing import TYPE_CHECKING, Any
 
+if TYPE_CHECKING:
+    from harness.execution.kernel.standalone.calls import load as load_standalone
+
+BACKGROUND_ERROR = "nbharness_background_error"
 COMMAND_FAILED = "nbharness_command_failed"
+ERROR_LINE = "nbharness_error_line"  # comes just before the error that it belongs to
+SHUTDOWN_ASKED = "nbharness_shutdown_asked"
 PIECE = 64 * 1024  # characters
+
+
+def publish(kernel: Any, kind: str, content: dict[str, Any]) -> None:
+    kernel.session.send(kernel.iopub_socket, kind, content, kernel.get_parent())
 
 
 def wait_for_a_slow_reader(kernel: Any) -> None:
     """A ZeroMQ publisher otherwise drops output that its reader has no room for."""
-    thread = kernel.iopub_thread
-    thread.schedule(lambda: thread.socket.setsockopt(sys.modules["zmq"].XPUB_NODROP, 1))
+    thread, option = kernel.iopub_thread, sys.modules["zmq"].XPUB_NODROP
+    set_option = thread.socket.setsockopt
+    thread.schedule(lambda: set_option(option, 1))
 
 
-def send_output_in_pieces(stream_class: Any) -> None:
+def send_output_in_pieces(kernel: Any) -> None:
     """ipykernel sends what was printed five times a second, and a tight loop prints gigabytes by then."""
+    stream_class = sys.modules["ipykernel.iostream"].OutStream
     schedule_flush, flush_buffers = stream_class._schedule_flush, stream_class._flush_buffers
+    if isinstance(sys.stdout, stream_class):
+        sys.stdout._buffers.values()
 
     def flush_when_full(self: Any) -> None:
         for buffer in list(self._buffers.values()):
@@ -36,19 +59,29 @@ def send_output_in_pieces(stream_class: Any) -> None:
     stream_class._schedule_flush, stream_class._flush_buffers = flush_when_full, in_pieces
 
 
-def keep_no_copy_of_output(shell: Any) -> None:
+def keep_no_copy_of_output(kernel: Any) -> None:
     """IPython 9 holds all that was ever printed, for %notebook, until a noisy kernel runs out of memory."""
-    shell._tee = lambda channel: contextlib.nullcontext()
+    if hasattr(kernel.shell.history_manager, "outputs"):
+        _replace(kernel.shell, "_tee", lambda channel: contextlib.nullcontext())
 
 
-def exit_without_stalling(kernel: Any) -> None:
-    """ipykernel may stop its output thread while its control thread still needs it, and then hangs."""
-    shut_down = kernel.do_shutdown
+def leave_shutdown_to_the_harness(kernel: Any) -> None:
+    """A cell that calls `do_shutdown` would end the kernel at some moment during a later cell."""
+    shut_down, control_thread = kernel.do_shutdown, kernel.control_thread
 
     def do_shutdown(restart: bool) -> Any:
-        if kernel.control_thread:  # it ends by itself, and the exit handler added last runs first
-            atexit.register(kernel.control_thread.join, 5)
-        return shut_down(restart)
+        if control_thread and threading.current_thread() is not control_thread:
+            publish(kernel, SHUTDOWN_ASKED, {"restart": bool(restart)})
+            return {"status": "ok", "restart": restart}
+        return for_the_harness(restart)
+
+    async def for_the_harness(restart: bool) -> Any:
+        """A coroutine, or ipykernel warns of its own method, and under `-W error` never exits."""
+        # ipykernel may stop its output thread while its control thread still needs it, and then hangs.
+        if control_thread:  # it ends by itself, and the exit handler added last runs first
+            atexit.register(control_thread.join, 5)
+        reply = shut_down(restart)
+        return await reply if inspect.isawaitable(reply) else reply
 
     kernel.do_shutdown = do_shutdown
 
@@ -61,46 +94,124 @@ def leave_children_to_the_supervisor(kernel: Any) -> None:
             for child in sys.modules["multiprocessing"].active_children():
                 child.terminate()
 
-    kernel._progressively_terminate_all_children = terminate
+    _replace(kernel, "_progressively_terminate_all_children", terminate)
 
 
-def exit_as_python_does(shell: Any) -> None:
+def exit_as_python_does(kernel: Any) -> None:
     """IPython's exit() lets the cell go on, and takes the 1 of exit(1) for keep_kernel."""
-    ask_exit = type(shell.exiter).__call__
+    exiter = type(kernel.shell.exiter)
+    ask_exit = exiter.__call__
 
     def call(self: Any, code: object = None, **keywords: Any) -> None:
         if not keywords:
             raise SystemExit(code)
         ask_exit(self, **keywords)
 
-    type(shell.exiter).__call__ = call
+    exiter.__call__ = call
 
 
 def report_failed_commands(kernel: Any) -> None:
-    """IPython remembers the status of only the last `!command`."""
-    shell_module: Any = sys.modules["ipykernel.zmqshell"]
-    run = shell_module.system
+    """IPython remembers the status of only the last `!command`, and lets one wait for input for ever."""
 
-    def system(command: str) -> Any:
-        status = run(command)
+    def system(command: str) -> int:
+        status = _run_without_input(command)
         if status:
-            content = {"command": command, "status": status}
-            kernel.session.send(kernel.iopub_socket, COMMAND_FAILED, content, kernel.get_parent())
+            publish(kernel, COMMAND_FAILED, {"command": command, "status": status})
         return status
 
-    shell_module.system = system
+    run = kernel.shell.system
+    if "system" not in run.__code__.co_names:
+        raise AttributeError(f"{run.__qualname__} does not call system()")
+    _replace(sys.modules[run.__module__], "system", system)
 
 
-if __name__ == "nbharness_setup":
-    running = sys.modules["IPython"].get_ipython().kernel
-    for adjust, target in (
-        (wait_for_a_slow_reader, running),
-        (report_failed_commands, running),
-        (exit_as_python_does, running.shell),
-        (exit_without_stalling, running),
-        (leave_children_to_the_supervisor, running),
-        (keep_no_copy_of_output, running.shell),
-        (send_output_in_pieces, sys.modules["ipykernel.iostream"].OutStream),
-    ):
-        with contextlib.suppress(AttributeError):  # another version may lack what one of them needs
-            adjust(target)
+def _run_without_input(command: str) -> int:
+    """As IPython runs it: by $SHELL, with a terminal for its output. A signal is a negative status."""
+    pexpect = importlib.import_module("pexpect")
+
+    def close_input() -> None:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    child = pexpect.spawn(os.environ.get("SHELL", "sh"), ["-c", command], preexec_fn=close_input)
+    child.delaybeforesend, child.ptyproc.delayafterclose = None, 0.01
+    decoder, ends_of_input = (
+        codecs.getincrementaldecoder("utf-8")("replace"),
+        1000,
+    )  # a terminal holds no more
+    try:
+        while True:
+            try:
+                print(decoder.decode(child.read_nonblocking(PIECE, timeout=1)), end="", flush=True)
+            except pexpect.TIMEOUT:
+                if ends_of_input := max(ends_of_input - 1, 0):
+                    child.sendeof()  # for a program that asks /dev/tty, as for a password
+    except pexpect.EOF:
+        child.wait()
+    except KeyboardInterrupt:
+        child.sendintr()
+        with contextlib.suppress(pexpect.ExceptionPexpect):
+            child.expect(pexpect.EOF, timeout=0.2)
+        raise
+    finally:
+        child.close(force=True)
+    status: int = -child.signalstatus if child.exitstatus is None else child.exitstatus
+    return 128 - status if status > 128 and status - 128 < 65 else status
+
+
+def report_error_lines(kernel: Any) -> None:
+    shell, show = kernel.shell, kernel.shell._showtraceback
+
+    def show_with_line(kind: Any, error: Any, lines: Any) -> None:
+        with contextlib.suppress(Exception):  # no line is better than no traceback
+            cell = shell.get_parent()["content"]["code"]
+            publish(
+                kernel, ERROR_LINE, {"line": load_standalone("error_line").line_in_cell(shell, cell, error)}
+            )
+        show(kind, error, lines)
+
+    shell._showtraceback = show_with_line
+
+
+def report_background_errors(kernel: Any) -> None:
+    load_standalone("background_errors").watch(
+        lambda error: publish(kernel, BACKGROUND_ERROR, error), kernel.shell.user_global_ns
+    )
+
+
+def _replace(owner: Any, name: str, value: Any) -> None:
+    getattr(owner, name)
+    setattr(owner, name, value)
+
+
+# Each patch, and what a run is without it.
+PATCHES = (
+    (wait_for_a_slow_reader, "output, and errors that are only shown, may be lost when a cell prints fast"),
+    (report_failed_commands, "a failed `!command` is not noticed, and one that asks for input waits"),
+    (exit_as_python_does, "exit(1) is not noticed as a failure"),
+    (report_error_lines, "the line of an error is not known"),
+    (report_background_errors, "errors in threads and tasks are not noticed"),
+    (leave_shutdown_to_the_harness, "a cell that restarts its kernel is not noticed"),
+    (leave_children_to_the_supervisor, "the kernel ends its children before its exit handlers run"),
+    (keep_no_copy_of_output, "the kernel keeps all printed text in its memory"),
+    (send_output_in_pieces, "a cell that prints fast can fill the kernel's memory"),
+)
+
+
+def install() -> list[str]:
+    """Return a warning for each patch that did not apply."""
+    kernel, missing = sys.modules["IPython"].get_ipython().kernel, []
+    for patch, consequence in PATCHES:
+        try:
+            patch(kernel)
+        except Exception as error:
+            versions = " and ".join(
+                f"{name} {sys.modules[name].__version__}" for name in ("ipykernel", "IPython")
+            )
+            missing.append(f"a check is missing: {consequence}. Its patch does not fit {versions} ({error})")
+    return missing
+
+
+def plotly_script() -> str | None:
+    package = importlib.util.find_spec("plotly")
+    path = os.path.join(os.path.dirname((package and package.origin) or ""), "package_data", "plotly.min.js")
+    return os.path.abspath(path) if package and os.path.isfile(path) else None

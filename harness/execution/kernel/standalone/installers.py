@@ -1,0 +1,192 @@
+"""Makes installers report their own status, wherever in a shell line, script or call they stand.
+
+An attempt has a folder for this. Each install adds a line to its RECORDS when it starts, and another with
+its status when it ends. pip is watched from inside: the kernel's children find a `sitecustomize` in that
+folder, and a layer's interpreter has a .pth file too. The other installers are programs, so the folder's
+`bin` has a wrapper for each, which runs this file:
+
+    installers.py FOLDER PROGRAM [ARGUMENT...]
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False  # each Python that a notebook starts loads this file, so it imports nearly nothing
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+RECORDS = "records.jsonl"
+PROGRAMS = ("uv", "conda", "mamba", "micromamba")
+INSIDE = "NBHARNESS_INSTALLING"  # set for what an installer runs, since its own status covers that
+LONGEST_COMPLAINT = 8000
+_CONDA = ("install", "create", "update", "env create", "env update")
+_VERBS = {
+    "pip": ("install", "uninstall"),
+    "uv": ("pip install", "pip uninstall", "pip sync", "add", "remove", "sync"),
+    "setup.py": ("install", "develop"),
+    **dict.fromkeys(PROGRAMS[1:], _CONDA),
+}
+
+
+def is_install(argv: list[str]) -> bool:
+    words = [word for word in argv if not word.startswith("-") and "=" not in word]
+    names = [os.path.basename(word).rstrip("0123456789.") for word in words[:2]]
+    at = 1 if names[:1] == ["python"] else 0
+    verbs = _VERBS.get(names[at], ()) if at < len(names) else ()
+    return any(words[at + 1 :][: len(verb.split())] == verb.split() for verb in verbs)
+
+
+def loader(folder: str) -> str:
+    """One line of Python that watches pip in the interpreter that runs it."""
+    name = "'nbharness_installers'"
+    code = f"importlib.machinery.SourceFileLoader({name}, {__file__!a}).get_code({name})"
+    return f"import importlib.machinery; exec({code}, {{'__name__': {name}, 'WATCH': {folder!a}}})"
+
+
+def sitecustomize(folder: str) -> str:
+    """It hides itself from its interpreter, and then loads the `sitecustomize` that it stood in front of."""
+    return f"""\
+import os, sys
+folder = {folder!a}
+sys.path[:] = [entry for entry in sys.path if entry != folder]
+inherited = os.environ.pop("PYTHONPATH", "")
+own = [entry for entry in inherited.split(os.pathsep) if entry != folder]
+if own:
+    os.environ["PYTHONPATH"] = os.pathsep.join(own)
+os.putenv("PYTHONPATH", inherited)
+if sys.version_info >= (3, 7):
+    {loader(folder)}
+this = sys.modules.pop("sitecustomize")
+try:
+    import sitecustomize
+except ImportError:
+    sys.modules["sitecustomize"] = this
+"""
+
+
+def watch_children(folder: str, has_wrappers: bool) -> None:
+    """Runs in the kernel. `putenv` reaches its children, and leaves the notebook's `os.environ` as it was."""
+    os.putenv("PYTHONPATH", os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")])))
+    if has_wrappers:
+        os.environ["PATH"] = os.path.join(folder, "bin") + os.pathsep + os.environ.get("PATH", os.defpath)
+
+
+def _recorded(folder: str, argv: list[str], install: Callable[[list[str]], int]) -> int:
+    """Run an install, which adds its complaints to the list that it is given."""
+    import json
+
+    def record(**fields: object) -> None:
+        if os.path.isdir(folder):  # it goes with the attempt
+            with open(os.path.join(folder, RECORDS), "ab", buffering=0) as file:
+                file.write(json.dumps({"pid": os.getpid(), **fields}).encode() + b"\n")
+
+    complaints: list[str] = []
+    status: object = 1
+    record()
+    os.environ[INSIDE] = "1"
+    try:
+        status = result = install(complaints)
+        return result
+    except SystemExit as ending:
+        status = ending.code
+        raise
+    finally:
+        os.environ.pop(INSIDE, None)
+        while len(complaints) > 1 and sum(map(len, complaints)) > LONGEST_COMPLAINT:
+            del complaints[: len(complaints) // 2]  # whole lines, since half of a secret would escape masking
+        number = status if isinstance(status, int) else int(status is not None)
+        record(arguments=" ".join(argv), status=number, complaint="".join(complaints))
+
+
+def _watch_pip(folder: str, base_command: Any) -> None:
+    import logging
+
+    run = base_command.Command.main
+
+    def main(command: Any, arguments: list[str]) -> Any:
+        if command.name not in _VERBS["pip"] or INSIDE in os.environ:
+            return run(command, arguments)
+
+        def install(complaints: list[str]) -> Any:
+            def keep(record: logging.LogRecord) -> bool:
+                complaints.append("ERROR: " + record.getMessage().replace("[present-rich] ", "") + "\n")
+                return False
+
+            handler = logging.Handler(logging.ERROR)
+            handler.addFilter(keep)
+            logging.getLogger("pip").addHandler(handler)
+            try:
+                return run(command, arguments)
+            finally:
+                logging.getLogger("pip").removeHandler(handler)
+
+        return _recorded(folder, ["pip", command.name, *arguments], install)
+
+    base_command.Command.main = main
+
+
+def _run_program(folder: str, program: str, argv: list[str], env: dict[str, str] | None = None) -> None:
+    """Become the program; or, for an install, run it and end with its status."""
+    import signal
+    import subprocess
+
+    def install(complaints: list[str]) -> int:
+        child = subprocess.Popen(
+            argv, executable=program, env=env and {**env, INSIDE: "1"}, stderr=subprocess.PIPE
+        )
+        for line in child.stderr or ():
+            complaints.append(line.decode(errors="replace"))
+            sys.stderr.buffer.write(line)
+            sys.stderr.buffer.flush()
+        return child.wait()
+
+    if INSIDE in os.environ or not is_install(argv):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        os.execve(program, argv, env or os.environ)
+    status = _recorded(folder, argv, install)
+    sys.exit(status if status >= 0 else 128 - status)
+
+
+class _ImportWatch:
+    """A finder of modules that finds none, but notices pip's and uv's."""
+
+    def __init__(self, folder: str) -> None:
+        self.nbharness_folder = folder
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        folder = self.nbharness_folder
+        if name == "uv.__main__":  # `python -m uv` is about to become the program
+            vars(os)["execvpe"] = lambda program, argv, env: _run_program(folder, program, argv, env)
+        if name != "pip._internal.cli.base_command":
+            return None
+        spec: Any = sys.modules["importlib.machinery"].PathFinder.find_spec(name, path)
+        if spec and hasattr(spec.loader, "__dict__"):
+            load = spec.loader.exec_module
+
+            def load_and_watch(module: Any) -> None:
+                load(module)
+                if module.__name__ == name:
+                    _watch_pip(folder, module)
+
+            spec.loader.exec_module = load_and_watch
+        return spec
+
+
+def _wrapper(folder: str, name: str, *arguments: str) -> None:
+    import shutil
+
+    path = [entry for entry in os.get_exec_path() if entry != os.path.join(folder, "bin")]
+    program = shutil.which(name, path=os.pathsep.join(path))
+    if not program:
+        print(f"{name}: command not found", file=sys.stderr)
+        sys.exit(127)
+    _run_program(folder, program, [program, *arguments])
+
+
+if __name__ == "__main__":
+    _wrapper(*sys.argv[1:])
+elif "WATCH" in globals() and not any(hasattr(finder, "nbharness_folder") for finder in sys.meta_path):
+    sys.meta_path.insert(0, _ImportWatch(globals()["WATCH"]))
