@@ -69,7 +69,7 @@ def runs(tmp_path_factory):
         "bad-preload": {"preload": ["nonesuch"]},
     }
     notebooks = [{"name": name, "path": "look.ipynb", **entry} for name, entry in entries.items()]
-    write_registry(folder, {"notebooks": notebooks})
+    write_registry(folder, {"defaults": {"cpus": 1}, "notebooks": notebooks})
 
     def run(output, *arguments):
         ended = nbharness(folder, "run", "-o", output, *arguments, env={"PYTHONPATH": str(folder / "lib")})

@@ -1,11 +1,14 @@
 """Which program is a notebook's kernel."""
 
+import itertools
 import os
 import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from string import Template
 from typing import Any
 
@@ -28,6 +31,12 @@ class KernelChoice:
     warning: str = ""
     is_notebooks_python: bool = False  # and so that of a launcher
 
+    @property
+    def speaks_ipc(self) -> bool:
+        """Any other kernel may know only TCP, as those for Deno and Java do."""
+        modules = [module for flag, module in itertools.pairwise(self.argv) if flag == "-m"]
+        return bool(self.python) or "ipykernel" in modules or "ipykernel_launcher" in modules
+
     def command(self, connection_file: str) -> list[str]:
         argv = self.argv
         if self.python:
@@ -35,7 +44,7 @@ class KernelChoice:
         return [word.replace("{connection_file}", connection_file) for word in argv]
 
 
-def choose_kernel(notebook: Notebook, metadata: Mapping[str, Any]) -> KernelChoice:
+def choose_kernel(notebook: Notebook, metadata: Mapping[str, Any], root: Path = Path()) -> KernelChoice:
     saved = _mapping(metadata.get("kernelspec"))
     name = notebook.kernel or str(saved.get("name") or "")
     language = str(saved.get("language") or _mapping(metadata.get("language_info")).get("name") or "")
@@ -43,8 +52,12 @@ def choose_kernel(notebook: Notebook, metadata: Mapping[str, Any]) -> KernelChoi
     if not notebook.kernel and is_python and (notebook.python or name in ("", "python", "python3")):
         return KernelChoice(python=_interpreter(notebook), is_notebooks_python=True)
     specs = KernelSpecManager()
+    prefix = _prefix(notebook, root / notebook.cwd)
+    if prefix:  # as for a Jupyter in that environment, only JUPYTER_PATH comes first
+        first = len(list(filter(None, os.environ.get("JUPYTER_PATH", "").split(os.pathsep))))
+        specs.kernel_dirs.insert(first, f"{prefix}/share/jupyter/kernels")
     try:
-        return _from_spec(name, specs.get_kernel_spec(name), notebook)
+        return _from_spec(name, specs.get_kernel_spec(name), notebook, prefix)
     except NoSuchKernel:
         installed = ", ".join(sorted(specs.find_kernel_specs())) or "none"
     except ValueError as error:
@@ -67,17 +80,32 @@ def _interpreter(notebook: Notebook) -> str:
     return os.path.abspath(found)
 
 
-def _from_spec(name: str, spec: KernelSpec, notebook: Notebook) -> KernelChoice:
+def _prefix(notebook: Notebook, cwd: Path) -> str | None:
+    """The environment of its `python`. Only running that tells, since it may be a shim."""
+    if not (notebook.python and shutil.which(notebook.python)):
+        return None
+    command = [notebook.python, "-S", "-c", "import sys; print(); print(sys.executable)"]
+    try:
+        printed = subprocess.run(command, cwd=cwd, capture_output=True, check=True, timeout=60).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return str(Path(os.fsdecode(printed.splitlines()[-1])).parent.parent) if printed else None
+
+
+def _from_spec(name: str, spec: KernelSpec, notebook: Notebook, prefix: str | None) -> KernelChoice:
     if not spec.argv:
         raise KernelUnusable(f'the kernel.json of "{name}" has no argv')
     program, *arguments = (word.replace("{resource_dir}", spec.resource_dir) for word in spec.argv)
     if re.fullmatch(r"python(3(\.\d+)?)?", program):  # Jupyter, too, takes this for its own
         program = _interpreter(notebook)
-    if not shutil.which(program):
-        raise CannotRunHere(f'the kernel "{name}" needs {program}, which is not installed')
     env = {key: Template(value).safe_substitute(os.environ) for key, value in spec.env.items()}
+    if prefix and Path(spec.resource_dir).is_relative_to(prefix):
+        env.setdefault("PATH", f"{prefix}/bin{os.pathsep}{os.environ.get('PATH', os.defpath)}")
     env = {key: value for key, value in env.items() if key not in notebook.env}
-    if [word for word in arguments if word != "-Xfrozen_modules=off"] == IPYKERNEL_ARGUMENTS:
+    if not shutil.which(program, path=env.get("PATH")):
+        raise CannotRunHere(f'the kernel "{name}" needs {program}, which is not installed')
+    plain = ["ipykernel_launcher" if word == "ipykernel" else word for word in arguments]
+    if [word for word in plain if word != "-Xfrozen_modules=off"] == IPYKERNEL_ARGUMENTS:
         return KernelChoice(name, python=program, env=env)
     by_message = spec.interrupt_mode == "message"
     return KernelChoice(name, spec.language.lower(), None, (program, *arguments), env, by_message)

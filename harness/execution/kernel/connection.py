@@ -1,8 +1,8 @@
-"""One running kernel: its process, and its channels over IPC. TCP kernels race each other for ports."""
+"""One running kernel: its process, its channels, and our own code inside it."""
 
 import contextlib
+import importlib.util
 import itertools
-import json
 import logging
 import secrets
 from collections.abc import Mapping
@@ -16,28 +16,38 @@ import zmq.asyncio
 from jupyter_client.asynchronous.client import AsyncKernelClient
 
 from harness.execution.job import Context, Job, LauncherSpec
-from harness.execution.kernel.channel import Channel
+from harness.execution.kernel.address import Address
+from harness.execution.kernel.channel import Channel, SignedChannel
 from harness.execution.kernel.choice import KernelChoice
-from harness.execution.kernel.environment import write_private
-from harness.execution.kernel.launchers import needs_cold_start, preload_applies
-from harness.execution.kernel.standalone import calls
+from harness.execution.kernel.environment import COVERAGE_FOLDER
+from harness.execution.kernel.launchers import launcher_environment
+from harness.execution.kernel.share import share_variables, users_threads
+from harness.execution.kernel.standalone import calls, gpu_memory, thread_pools
 from harness.execution.kernel.supervised import Ending, LauncherRefused, SupervisedProcess
+from harness.execution.kernel.warming import differs_at_start, usable_launchers
 from harness.masking.masker import Masker
 from harness.model.verdict import KernelUnusable
 
-CHANNELS = ("shell", "iopub", "stdin", "control", "hb")
-STANDALONE = Path(__file__).with_name("standalone")
-SETUP = f"exec({(STANDALONE / 'kernel_setup.py').read_text()!r}, {{'__name__': 'nbharness_setup'}})"
+log = logging.getLogger(__name__)
+
+OLDEST_IPYKERNEL = 6
+SETUP = (Path(calls.__file__).with_name("kernel_setup.py")).read_text()
 SERVE_CALLS = f"""
-import importlib.util, IPython
-spec = importlib.util.spec_from_file_location("nbharness_calls", {calls.__file__!r})
+import sys, ipykernel, IPython
+if ipykernel.version_info[0] < {OLDEST_IPYKERNEL}:
+    raise RuntimeError(
+        "%s has ipykernel %s, and nbharness needs {OLDEST_IPYKERNEL}.0 or later. Upgrade it there"
+        % (sys.executable, ipykernel.__version__)
+    )
+import importlib.util
+spec = importlib.util.spec_from_file_location("nbharness_calls", path)
 calls = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(calls)
-calls.serve(IPython.get_ipython().kernel)
+calls.serve(IPython.get_ipython().kernel, warnings_file)
+calls.keep_history_in_memory(IPython.get_ipython())
 """
+THREADPOOLCTL = getattr(importlib.util.find_spec("threadpoolctl"), "origin", None)
 _serial = itertools.count()
-
-log = logging.getLogger(__name__)
 
 
 class CallFailed(Exception):
@@ -47,61 +57,68 @@ class CallFailed(Exception):
 class Kernel:
     """One kernel process of an attempt.
 
-    `launch` starts it and `greet` waits until it is ready. From then on `client` runs cells, and `call` runs
-    our own code between them. `close_channels` and `end` finish it. To restart, finish it, and start its
-    `successor` in the same way.
+    `launch` forks it from a launcher if one fits, and otherwise starts it cold. `greet` waits until it is
+    ready. From then on `client` runs cells, and `call` runs our own code between them. `close_channels` and
+    `end` finish it, and only then are `warnings` complete. To restart, finish it, and start its `successor`
+    in the same way.
     """
+
+    process: SupervisedProcess
 
     def __init__(
         self, context: Context, job: Job, choice: KernelChoice, env: Mapping[str, str], masker: Masker
     ) -> None:
         self._context, self._job, self._choice, self._env = context, job, choice, env
         self._masker = masker
-        self._address = context.config.scratch.sockets / f"kernel-{job.key}-{next(_serial)}"
+        self._stem = context.config.scratch.sockets / f"kernel-{job.key}-{next(_serial)}"
+        self._warnings_file = self._stem.with_suffix(".warnings")
+        self._share = job.threads
+        self._is_preloaded = self._follows_share = False
         self.is_ipython = False  # known after `greet`; only then does `call` work
-        self.threads = [job.threads] if job.threads else []  # the sizes that its pools have had
-        self._connection: dict[str, Any] = {
-            "transport": "ipc",
-            "ip": str(self._address),
-            "key": secrets.token_hex(16),
-            "signature_scheme": "hmac-sha256",
-            **{f"{channel}_port": port for port, channel in enumerate(CHANNELS, 1)},
-        }
-        self._file = self._address.with_suffix(".json")
-        cwd = context.config.root / job.notebook.cwd
-        self.process = SupervisedProcess(choice.command(str(self._file)), cwd, env, masker)
+        self.threads: list[int] = []  # the sizes that its pools have had
         self.warnings: list[str] = []
 
     async def launch(self) -> None:
-        write_private(self._file, json.dumps(self._connection))
-        for launcher in self._launchers():
-            try:
-                await self.process.start_warm(launcher)
-                break
-            except LauncherRefused as refusal:
-                if str(refusal) and preload_applies(self._job.notebook):
-                    self.warnings.append(f"preload was not applied: {refusal}")
-        else:
-            await self.process.start_cold(self._context.config.scratch.lifeline)
+        config, notebook = self._context.config, self._job.notebook
+        self._address = address = Address(self._stem, self._choice.speaks_ipc)
+        self._first_share, self._ours = self._share, share_variables(notebook, self._share, self._env)
+        self._note_share()
+        command, env = self._choice.command(str(address.file)), {**self._env, **self._ours}
+        self.process = SupervisedProcess(command, config.root / notebook.cwd, env, self._masker)
+        if not await self._fork():
+            await self.process.start_cold(config.scratch.lifeline)
         sockets = zmq.asyncio.Context()
         sockets.setsockopt(zmq.RECONNECT_IVL, 10)  # the kernel binds in a moment; the default waits 100 ms
         sockets.setsockopt(zmq.RCVHWM, 16 if self._choice.python else 100_000)  # see kernel_setup.py
+        channel = SignedChannel if address.is_tcp else Channel
         self.client = AsyncKernelClient(
-            context=sockets, shell_channel_class=Channel, iopub_channel_class=Channel
+            context=sockets, shell_channel_class=channel, iopub_channel_class=channel
         )
-        self.client.load_connection_info(self._connection)  # type: ignore[arg-type]
+        self.client.load_connection_info(address.info)  # type: ignore[arg-type]
         self.client.start_channels(stdin=bool(self._job.terminal), hb=False)
 
-    def _launchers(self) -> list[Path]:
-        notebook, python = self._job.notebook, self._choice.python
-        if not (python and self._choice.is_notebooks_python):
-            return []
+    async def _fork(self) -> bool:
+        for spec in self._launchers():
+            launchers_env = launcher_environment(self._context.config, spec)
+            if differs_at_start(launchers_env, self._env):
+                break
+            try:
+                await self.process.start_warm(self._context.launchers[spec], launchers_env)
+            except LauncherRefused as refusal:
+                log.debug("%s is not forked from %s: %s", self._job.notebook.name, spec, refusal)
+                if str(refusal) and not spec.is_automatic:
+                    self.warnings.append(f"preload was not applied: {refusal}")
+            else:
+                self._is_preloaded = bool(spec.preload)
+                return True
+        return False
+
+    def _launchers(self) -> list[LauncherSpec]:
         # Forks share one hash seed, and a retry deserves another.
-        if self._job.attempt > 1 or needs_cold_start(python, self._context.config, self._env):
+        if not self._choice.is_notebooks_python or self._job.attempt > 1:
             return []
-        wanted = [LauncherSpec(notebook.python, notebook.preload)] if preload_applies(notebook) else []
-        wanted.append(LauncherSpec(notebook.python))
-        return [self._context.launchers[spec] for spec in wanted if spec in self._context.launchers]
+        # Coverage has to see a module being imported.
+        return usable_launchers(self._job.notebook, self._context.launchers, preloading=not self._job.cov)
 
     async def greet(self) -> dict[str, Any]:
         """Wait until output will reach us, and return the kernel's language_info."""
@@ -112,25 +129,60 @@ class Kernel:
                 break
         self.is_ipython = reply.get("implementation") == "ipython"
         if self.is_ipython:
-            await self._execute_silently(f"exec({SERVE_CALLS!r}, {{}})")
-            if "nbharness_setup" in SETUP[:-25]:
-                await self._execute_silently(SETUP)
+            await self._serve_calls()
+            if '"nbharness_setup"' in SETUP:
+                await self._reply(
+                    self.client.execute(f"exec({SETUP!r}, {{'__name__': 'nbharness_setup'}})", silent=True)
+                )
+            await self._set_up()
+        elif self._job.cov and self._choice.language == "python":
+            self.warnings.append("its coverage was not measured, since its kernel is not ipykernel")
         return dict(reply.get("language_info", {}))
 
-    async def _execute_silently(self, code: str) -> None:
-        reply = await self._reply(self.client.execute(code, silent=True, stop_on_error=False))
-        if reply.get("status") != "ok":
-            raise KernelUnusable(
-                f"its kernel could not be set up: {reply.get('ename')}: {reply.get('evalue')}"
-            )
+    async def _serve_calls(self) -> None:
+        names = {"path": calls.__file__, "warnings_file": str(self._warnings_file)}
+        request = self.client.execute(f"exec({SERVE_CALLS!r}, {names!r})", silent=True, stop_on_error=False)
+        if (reply := await self._reply(request)).get("status") != "ok":
+            raise KernelUnusable(f"its kernel cannot be used: {reply.get('evalue') or reply.get('ename')}")
+
+    async def _set_up(self) -> None:
+        if fraction := self._ours.get(gpu_memory.FRACTION):
+            await self._try("JAX's memory was not limited", "gpu_memory", "watch_for_jax", fraction)
+        if self._job.cov:
+            folder = self._context.config.output / self._job.folder / COVERAGE_FOLDER
+            folder.mkdir(parents=True, exist_ok=True)
+            data, root = folder / secrets.token_hex(4), self._context.config.root.resolve()
+            data.with_suffix(".root").write_bytes(bytes(root))
+            arguments = (self._job.cov, str(root), str(data))
+            await self._try("its coverage was not measured", "measure_coverage", "start", *arguments)
+        if self._share:
+            await self._follow_share()
+
+    async def _follow_share(self) -> None:
+        size = self._first_share or thread_pools.visible_cpus()
+        ours = {name: value for name, value in self._ours.items() if name in thread_pools.VARIABLES}
+        arguments = (size, ours, self._is_preloaded, THREADPOOLCTL)
+        self._follows_share = await self._try(
+            "its threads were not limited", "thread_pools", "start", *arguments
+        )
+        if self._follows_share and (share := self._share) and share != size:
+            self._note_share()
+            await self.call("thread_pools", "resize", share)
+
+    async def _try(self, trouble: str, module: str, function: str, *args: object) -> bool:
+        try:
+            await self.call(module, function, *args)
+        except CallFailed as failure:
+            self.warnings.append(f"{trouble}: {failure}")
+            return False
+        return True
 
     async def call(self, module: str, function: str, /, *args: object, **kwargs: object) -> Any:
         """Call a function of standalone/MODULE.py on the kernel's main thread, while no cell runs.
 
         Arguments and result travel as JSON. This waits for ever on a dead kernel, as a cell does.
         """
-        content = {"module": module, "function": function, "args": args, "kwargs": kwargs}
-        request = self.client.session.msg(calls.REQUEST, content)
+        request = self._call_request(module, function, args, kwargs)
         self.client.shell_channel.send(request)
         reply = await self._reply(request["header"]["msg_id"])
         if "error" in reply:
@@ -138,23 +190,34 @@ class Kernel:
             raise CallFailed(reply["error"])
         return reply["value"]
 
-    def resize_pools(self, size: int) -> None:
-        """Safe at any time: before `launch`, during a cell and after `end`."""
-        if self.threads[-1:] != [size]:
-            self.threads.append(size)
-
-    def successor(self) -> "Kernel":
-        """A new kernel for the same attempt, not yet launched. It goes on with `threads`."""
-        job = replace(self._job, threads=self.threads[-1] if self.threads else None)
-        kernel = Kernel(self._context, job, self._choice, self._env, self._masker)
-        kernel.threads = list(self.threads)
-        return kernel
+    def _call_request(self, module: str, function: str, args: object, kwargs: object) -> dict[str, Any]:
+        content = {"module": module, "function": function, "args": args, "kwargs": kwargs}
+        return dict(self.client.session.msg(calls.REQUEST, content))
 
     async def _reply(self, request: str) -> dict[str, Any]:
         while True:
             message = await self.client.shell_channel.get_msg()
             if message["parent_header"].get("msg_id") == request:
                 return dict(message["content"])
+
+    def resize_pools(self, size: int) -> None:
+        """Safe at any time: before `launch`, during a cell and after `end`."""
+        is_new, self._share = size != self._share, size
+        if is_new and self._follows_share and not self.process.ended.done():
+            self.client.control_channel.send(self._call_request("thread_pools", "resize", [size], {}))
+            self._note_share()
+
+    def _note_share(self) -> None:
+        size = users_threads(self._env) or self._share
+        if size and self.threads[-1:] != [size]:
+            self.threads.append(size)
+
+    def successor(self) -> "Kernel":
+        """A new kernel for the same attempt, not yet launched. It goes on with `threads`."""
+        job = replace(self._job, threads=self._share)
+        kernel = Kernel(self._context, job, self._choice, self._env, self._masker)
+        kernel.threads = list(self.threads)
+        return kernel
 
     def interrupt(self) -> None:
         if self._choice.interrupt_by_message:
@@ -163,10 +226,13 @@ class Kernel:
             self.process.interrupt()
 
     def close_channels(self) -> None:
+        self._follows_share = False
         self.client.context.destroy(linger=0)  # left to the garbage collector, with sockets open, it hangs
 
     async def end(self) -> Ending:
         ending = await self.process.end()
-        for path in (self._file, *(Path(f"{self._address}-{port + 1}") for port in range(len(CHANNELS)))):
-            path.unlink(missing_ok=True)
+        self._address.release()
+        with contextlib.suppress(FileNotFoundError):
+            self.warnings += dict.fromkeys(self._warnings_file.read_text("utf-8").splitlines())
+            self._warnings_file.unlink()
         return ending

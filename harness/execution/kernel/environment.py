@@ -1,11 +1,12 @@
 """The variables that a kernel sees, and the private folder that they point into."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.execution.job import Job, WorkerConfig
 
+COVERAGE_FOLDER = "coverage"  # in the attempt's. Each kernel writes NAME.root, and NAME.sqlite or NAME.json
 EMPTY_KUBECONFIG = "apiVersion: v1\nkind: Config\nclusters: []\ncontexts: []\nusers: []\n"
 
 
@@ -36,11 +37,16 @@ def _empty_kubeconfig(config: WorkerConfig) -> Path:
     return config.scratch.files / "empty-kubeconfig"
 
 
+def _visible_gpus(ids: Sequence[str]) -> dict[str, str]:
+    """ROCm reads its own variable first, and takes an empty list for all cards."""
+    return {"CUDA_VISIBLE_DEVICES": ",".join(ids), "HIP_VISIBLE_DEVICES": ",".join(ids) or "-1"}
+
+
 def interpreter_environment(config: WorkerConfig, python: str | None) -> dict[str, str]:
     """What every kernel of this interpreter starts from."""
     env = dict(os.environ)
     env.pop("NBHARNESS_NAMESPACE", None)
-    env["CUDA_VISIBLE_DEVICES"] = ""
+    env.update(_visible_gpus(()))
     env["JPY_PARENT_PID"] = "1"  # its supervisor ends it, so it need not poll for a parent
     if config.has_cluster:
         env["KUBECONFIG"] = str(_empty_kubeconfig(config))
@@ -77,7 +83,7 @@ def attempt_environment(
         **notebook_variables(job),
         **extra,  # a layer's variables build on the notebook's
         **({"KUBECONFIG": str(workspace.kubeconfig)} if job.kubeconfig else {}),
-        "CUDA_VISIBLE_DEVICES": ",".join(job.gpu_ids),
+        **_visible_gpus(job.gpu_ids),
         "NBHARNESS_OUTPUT_DIR": str(workspace.output),
         "NBHARNESS_INPUT_DIR": str(workspace.inputs),
         "PWD": os.path.normpath(config.root / job.notebook.cwd),

@@ -1,73 +1,73 @@
-"""Which kernels can be forked from a warm process, and those processes."""
+"""The warm processes of one machine, from which kernels are forked."""
 
 import os
-import re
+import shutil
 import socket
 import subprocess
 import sys
-from collections import Counter
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from harness.execution.job import LauncherSpec, WorkerConfig
 from harness.execution.kernel.environment import interpreter_environment
-from harness.model.plan import Notebook
+from harness.execution.kernel.warming import launchers_for as launchers_for
 
 LAUNCHER = str(Path(__file__).with_name("standalone") / "launcher.py")
-MOST_LAUNCHERS = 6
-
-# Read by the loader, libc, Python or the kernel's own imports, before a fork could set them.
-READ_AT_START = re.compile(
-    r"(_*PYTHON|_*PYVENV|LD_|DYLD_|GLIBC_|MALLOC_|LC_|LANG|LOCPATH|IPY|JUPYTER|JPY_|PYDEVD|DEBUGPY|PYZMQ|ZMQ_"
-    r"|TRAITLETS|OPENSSL|SSL_|SETUPTOOLS|COVERAGE|COV_CORE|PROMPT_TOOLKIT|XDG_).*"
-    r"|TZ|TZDIR|HOME|TERM|NO_COLOR|FORCE_COLOR|VIRTUAL_ENV|CONDA_PREFIX|EDITOR|MPLBACKEND"
-)
+MOST_EAGER = 2
 
 
-def preload_applies(notebook: Notebook) -> bool:
-    """Modules read their environment at import, so not where a notebook has one of its own."""
-    has_layer = notebook.requirements or notebook.requirements_file
-    return bool(notebook.preload) and not (notebook.workload or notebook.env or notebook.gpus or has_layer)
+def pid_file(launcher: Path) -> Path:
+    return launcher.with_suffix(".pid")
 
 
-def launchers_for(notebooks: Iterable[Notebook]) -> tuple[LauncherSpec, ...]:
-    """The launchers worth starting, the most used first."""
-    if sys.platform != "linux":  # macOS's system libraries do not survive a fork
-        return ()
-    uses = Counter(
-        LauncherSpec(notebook.python, notebook.preload if preload_applies(notebook) else ())
-        for notebook in notebooks
-    )
-    return tuple(spec for spec, _ in uses.most_common(MOST_LAUNCHERS))
+def launcher_environment(config: WorkerConfig, spec: LauncherSpec) -> dict[str, str]:
+    env = interpreter_environment(config, _interpreter(spec))
+    if spec.folder is not None:
+        env["PWD"] = os.path.normpath(config.root / spec.folder)
+    return env
 
 
-def needs_cold_start(python: str, config: WorkerConfig, env: Mapping[str, str]) -> bool:
-    at_launch = interpreter_environment(config, python)
-    if any(not os.path.isabs(entry) for entry in env.get("PYTHONPATH", "/").split(os.pathsep)):
-        return True
-    return any(READ_AT_START.fullmatch(key) for key, _ in at_launch.items() ^ env.items())
+def _interpreter(spec: LauncherSpec) -> str:
+    return (shutil.which(spec.python) or spec.python) if spec.python else sys.executable
 
 
 class Launchers:
-    """Callers may connect at once, and are answered when the imports are done."""
+    """Starts each launcher on a socket that listens already, so callers may connect at once.
+
+    The most used ones import while the rest of the run starts, and the others when their first caller
+    comes. One that cannot serve just ends: its callers then start cold, which also says what is wrong with
+    an interpreter. They all die with the agent.
+    """
 
     def __init__(self, config: WorkerConfig) -> None:
         self.sockets: dict[LauncherSpec, Path] = {}
-        self._processes = []
+        self.processes: list[subprocess.Popen[bytes]] = []
         for index, spec in enumerate(config.launchers):
             path = config.scratch.sockets / f"launcher-{os.getpid()}-{index}"
-            python = spec.python or sys.executable
+            may_go_unused = not spec.preload and any(other.preload for other in config.launchers[:index])
+            words = [
+                *(["--lazy"] if index >= MOST_EAGER or may_go_unused else []),
+                *(["--automatic"] if spec.is_automatic else []),
+                *spec.preload,
+            ]
             with socket.socket(socket.AF_UNIX) as listener:
                 listener.bind(str(path))
                 listener.listen(4096)
                 descriptors = (listener.fileno(), config.scratch.lifeline)
                 try:
                     process = subprocess.Popen(
-                        [python, LAUNCHER, "serve", *map(str, (*descriptors, os.getpid())), *spec.preload],
-                        env=interpreter_environment(config, python),
+                        [
+                            _interpreter(spec),
+                            LAUNCHER,
+                            "serve",
+                            *map(str, (*descriptors, os.getpid())),
+                            *words,
+                        ],
+                        cwd=None if spec.folder is None else config.root / spec.folder,
+                        env=launcher_environment(config, spec),
                         pass_fds=descriptors,
                     )
                 except OSError:
-                    continue  # the cold start will say what is wrong with this interpreter
-            self._processes.append(process)
+                    continue
+            pid_file(path).write_text(str(process.pid))
+            self.processes.append(process)
             self.sockets[spec] = path

@@ -4,6 +4,7 @@ import asyncio
 import codecs
 import contextlib
 import json
+import logging
 import os
 import signal
 import socket
@@ -13,11 +14,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.execution.kernel.launchers import LAUNCHER
+from harness.execution.kernel.launchers import LAUNCHER, pid_file
+from harness.execution.kernel.standalone.process_tree import descendants
 from harness.execution.streams import BoundedText
 from harness.execution.workers.protocol import WorkerLost
 from harness.limits import KIB
 from harness.masking.masker import Masker
+
+log = logging.getLogger(__name__)
+
+WAKE_SECONDS = 0.5
+END_SECONDS = 10.0  # more than a supervisor allows itself
 
 
 class LauncherRefused(Exception):
@@ -36,7 +43,7 @@ class SupervisedProcess:
     ended: "asyncio.Task[Ending]"  # done when the whole tree has gone
 
     def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], masker: Masker) -> None:
-        self._request = json.dumps({"argv": list(argv), "cwd": str(cwd), "env": dict(env)}).encode() + b"\n"
+        self._argv, self._cwd, self._env = argv, cwd, env
         self._text = BoundedText(256 * KIB)
         self._masked = masker.stream()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -46,11 +53,13 @@ class SupervisedProcess:
         """All that it wrote to its standard output and error, masked."""
         return self._text.text()
 
-    async def start_warm(self, launcher: Path) -> None:
+    async def start_warm(self, launcher: Path, launchers_env: Mapping[str, str]) -> None:
+        names = {name for name, _ in launchers_env.items() ^ self._env.items()}
         supervisor = socket.socket(socket.AF_UNIX)
         try:
             supervisor.connect(str(launcher))
-            await self._start(supervisor)
+            changes = {name: self._env.get(name) for name in sorted(names)}
+            await self._start(supervisor, changes, int(pid_file(launcher).read_text()))
         except (OSError, WorkerLost):
             supervisor.close()
             raise LauncherRefused from None
@@ -64,7 +73,7 @@ class SupervisedProcess:
                 start_new_session=True,
             )
         try:
-            await self._start(supervisor)
+            await self._start(supervisor, self._env, self._supervisor.pid)
         except ConnectionError:
             raise WorkerLost("the kernel's supervisor was killed") from None
 
@@ -77,22 +86,29 @@ class SupervisedProcess:
         """Kill what is left of the tree."""
         with contextlib.suppress(OSError, RuntimeError):
             self._writer.write_eof()
+        if not self.ended.done():
+            _send(self._supervisor_pid, signal.SIGCONT)
+            if not (await asyncio.wait([self.ended], timeout=END_SECONDS))[0]:
+                log.error("the supervisor %d does not answer, and is killed", self._supervisor_pid)
+                for pid in (*descendants(self._supervisor_pid), self._supervisor_pid):
+                    _send(pid, signal.SIGKILL)
         return await asyncio.shield(self.ended)
 
-    async def _start(self, supervisor: socket.socket) -> None:
+    async def _start(self, supervisor: socket.socket, env: Mapping[str, str | None], starter: int) -> None:
         self._pipe, theirs = os.pipe()
         try:
             socket.send_fds(supervisor, [b"."], [theirs])
         finally:
             os.close(theirs)
         reader, self._writer = await asyncio.open_unix_connection(sock=supervisor)
-        self._writer.write(self._request)
-        answer = json.loads(await reader.readline() or "{}")
+        request = {"argv": list(self._argv), "cwd": str(self._cwd), "env": dict(env)}
+        self._writer.write(json.dumps(request).encode() + b"\n")
+        answer = json.loads(await _line_from(reader, starter) or "{}")
         if "refused" in answer:
             raise LauncherRefused(answer["refused"])
         if not answer:
             raise WorkerLost("the kernel's supervisor was killed")
-        self.pid = answer["pid"]
+        self.pid, self._supervisor_pid = answer["pid"], answer["supervisor"]
         os.set_blocking(self._pipe, False)
         asyncio.get_running_loop().add_reader(self._pipe, self._read)
         self.ended = asyncio.create_task(self._wait(reader))
@@ -110,9 +126,25 @@ class SupervisedProcess:
     async def _wait(self, reader: asyncio.StreamReader) -> Ending:
         ending = Ending(None)
         with contextlib.suppress(OSError, ValueError):
-            ending = Ending(**json.loads(await reader.readline()))
+            ending = Ending(**json.loads(await _line_from(reader, self._supervisor_pid)))
         for _ in range(32):  # more than a pipe holds, but an escaped process may write for ever
             if not self._read():
                 break
         self._text.write(self._masked.flush())
         return ending
+
+
+async def _line_from(reader: asyncio.StreamReader, sender: int) -> bytes:
+    """A process that was stopped would never send it, so it is told now and then to continue."""
+    line = asyncio.ensure_future(reader.readline())
+    try:
+        while not (await asyncio.wait([line], timeout=WAKE_SECONDS))[0]:
+            _send(sender, signal.SIGCONT)
+        return line.result()
+    finally:
+        line.cancel()
+
+
+def _send(pid: int, number: int) -> None:
+    with contextlib.suppress(OSError):
+        os.kill(pid, number)

@@ -6,29 +6,45 @@ notebook's namespace, its history or `sys.modules`. Each module is loaded once, 
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import os
+import sys
 import traceback
 from types import ModuleType
 from typing import Any
 
 REQUEST = "nbharness_call_request"
 _modules: dict[str, ModuleType] = {}
+_warnings_file = os.devnull
 
 
 def load(name: str, path: str | None = None) -> ModuleType:
-    """Each module that this loads finds this function among its own globals, as `load_standalone`."""
+    """Each module that this loads finds `load_standalone`, which is this, and `warn` among its globals."""
     if name not in _modules:
         path = path or os.path.join(os.path.dirname(__file__), name + ".py")
         spec: Any = importlib.util.spec_from_file_location("nbharness_" + name, path)
         module = importlib.util.module_from_spec(spec)
-        vars(module)["load_standalone"] = load
-        spec.loader.exec_module(module)
+        vars(module).update(load_standalone=load, warn=warn)
+        sys.modules[spec.name] = module  # where a dataclass looks for it while it is being defined
+        try:
+            spec.loader.exec_module(module)
+        finally:
+            del sys.modules[spec.name]
         _modules[name] = module
     return _modules[name]
 
 
-def serve(kernel: Any) -> None:
+def warn(warning: str) -> None:
+    """For trouble at a time when nobody waits for an answer. The attempt gets it when the kernel ends."""
+    with contextlib.suppress(OSError), open(_warnings_file, "a", encoding="utf-8") as file:
+        print(warning, file=file)
+
+
+def serve(kernel: Any, warnings_file: str) -> None:
+    global _warnings_file
+    _warnings_file = warnings_file
+
     def answer(stream: Any, identity: Any, request: dict[str, Any]) -> None:
         call = request["content"]
         try:
@@ -39,3 +55,10 @@ def serve(kernel: Any) -> None:
             kernel.session.send(stream, "nbharness_call_reply", content, request, identity)
 
     kernel.shell_handlers[REQUEST] = kernel.control_handlers[REQUEST] = answer
+
+
+def keep_history_in_memory(shell: Any) -> None:
+    """Whatever the kernelspec says, since the cell of parameters may hold a secret."""
+    history = shell.history_manager
+    if str(history.hist_file) != ":memory:":
+        history.writeout_cache = lambda *_, **__: None

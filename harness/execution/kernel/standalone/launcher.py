@@ -1,10 +1,14 @@
 """Starts kernels and commands, each below a supervisor that ends the whole tree when its caller hangs up.
 
-    launcher.py keep SOCKET LIFELINE                     keeps one program, started cold
-    launcher.py serve SOCKET LIFELINE AGENT [MODULE...]  imports ipykernel and the modules, then forks
+    launcher.py keep SOCKET LIFELINE                          supervises one program, started cold
+    launcher.py serve SOCKET LIFELINE AGENT [FLAG|MODULE...]  imports ipykernel and the modules, then forks
 
-The caller sends one byte with the descriptor for output, then a line of JSON. Lines of JSON come
-back: {"pid"} or {"refused"}, and then {"status", "cpu_seconds", "peak_memory"}.
+With --lazy, it imports nothing until its first caller comes. --automatic is explained in preloading.py.
+
+The caller sends one byte with the descriptor for output, then a line of JSON: {"argv", "cwd", "env"}.
+For a fork, "env" holds only the changes to what the launcher was started with, since a wrapper script may
+have added to that. Lines of JSON come back: {"pid", "supervisor"} or {"refused"}, and then
+{"status", "cpu_seconds", "peak_memory"}.
 """
 
 from __future__ import annotations
@@ -19,21 +23,25 @@ if __name__ == "__main__":
 import array
 import contextlib
 import gc
-import importlib
+import importlib.machinery
 import json
 import os
-import random
 import runpy
 import select
 import signal
 import socket
-import tempfile
-import threading
 import types
-import warnings
 from typing import Any
 
-process_tree = runpy.run_path(os.path.join(os.path.dirname(__file__), "process_tree.py"))
+
+def load_sibling(name: str) -> dict[str, Any]:
+    path = os.path.join(os.path.dirname(__file__), name + ".py")
+    namespace = {"__name__": "nbharness_" + name}
+    exec(importlib.machinery.SourceFileLoader(name, path).get_code(name) or "", namespace)
+    return namespace
+
+
+process_tree = load_sibling("process_tree")
 
 # What a cold kernel has imported by its first cell, and what it imports to shut down.
 KERNEL_MODULES = (
@@ -54,9 +62,6 @@ KERNEL_MODULES = (
 )
 
 
-unseeded: dict[int, random.Random] = {}  # the generators that preloaded modules made for themselves
-
-
 def receive_request(caller: socket.socket) -> tuple[dict[str, Any], int]:
     descriptors = array.array("i")
     _, ancillary, _, _ = caller.recvmsg(1, socket.CMSG_LEN(descriptors.itemsize))
@@ -72,9 +77,10 @@ def tell(caller: socket.socket, **fields: object) -> None:
         caller.sendall(json.dumps(fields).encode() + b"\n")
 
 
-def keep(caller: socket.socket, lifeline: int, request: dict[str, Any], output: int) -> None:
-    """Returns only in the new child, which has its own session, folder, environment and output."""
+def supervise(caller: socket.socket, lifeline: int, request: dict[str, Any], output: int) -> None:
+    """Returns only in the new child, which has its own session, folder and output."""
     process_tree["adopt_orphans"]()
+    process_tree["wake_when_orphaned"]()
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -95,19 +101,18 @@ def keep(caller: socket.socket, lifeline: int, request: dict[str, Any], output: 
         with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
             score.write("1000")
         os.chdir(request["cwd"])
-        os.environ.clear()
-        os.environ.update(request["env"])
         return
     os.close(output)
-    tell(caller, pid=child)
+    tell(caller, pid=child, supervisor=supervisor)
     ending = None
     while not ending:
         if caller.fileno() in select.select([caller.fileno(), woken], [], [])[0]:
             break
         os.read(woken, 4096)
         ending = reap_until(child)
-    if ending:  # multiprocessing's tracker, for one, has shared memory to remove
+    if ending:
         process_tree["ask_descendants_to_end"](0.5)
+    process_tree["let_trackers_clean_up"](3)
     with contextlib.suppress(OSError):
         os.killpg(child, signal.SIGKILL)
     process_tree["end_descendants"]()
@@ -130,75 +135,14 @@ def reap_until(child: int) -> dict[str, float] | None:
 
 def start_cold(caller: socket.socket, lifeline: int) -> None:
     request, output = receive_request(caller)
-    keep(caller, lifeline, request, output)
+    supervise(caller, lifeline, request, output)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:
-        os.execvp(request["argv"][0], request["argv"])
+        os.execvpe(request["argv"][0], request["argv"], request["env"])
     except OSError as error:
         print(f"{request['argv'][0]}: {error.strerror}", file=sys.stderr, flush=True)
         os._exit(127)
-
-
-def preload(modules: list[str]) -> str:
-    """Return why kernels cannot be forked from this process, or nothing."""
-    # ipykernel sets this before any cell runs, and matplotlib reads it at import.
-    os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND") or "module://matplotlib_inline.backend_inline"
-    seed = random.Random.seed
-
-    def seed_and_note(self: random.Random, a: Any = None, version: int = 2) -> None:
-        unseeded.pop(id(self), None)
-        if a is None:
-            unseeded[id(self)] = self
-        seed(self, a, version)
-
-    random.Random.seed = seed_and_note  # type: ignore[method-assign]
-    for module in modules:
-        try:
-            importlib.import_module(module)
-        except BaseException as error:
-            return f"importing {module} raised {type(error).__name__}: {error}"
-    random.Random.seed = seed  # type: ignore[method-assign]
-    # Libraries that are safe to fork, such as OpenBLAS, stop their threads at the first fork.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        trial = os.fork()
-    if not trial:
-        os._exit(0)
-    os.waitpid(trial, 0)
-    if threading.active_count() > 1 or len(os.listdir("/proc/self/task")) > 1:
-        return "the modules start threads, which a fork would lose"
-    return ""
-
-
-def is_shadowed(folder: str, preloaded: set[str]) -> bool:
-    """Whether a cold kernel in this folder would import something else, or with other settings."""
-    for name in os.listdir(folder):
-        stem, _, extension = name.partition(".")
-        if stem in preloaded and (extension == "py" or os.path.exists(f"{folder}/{name}/__init__.py")):
-            return True
-        if name == "matplotlibrc" and "matplotlib" in preloaded:
-            return True
-    return False
-
-
-def forget_the_launcher() -> None:
-    """Undo what imported modules decided before there was a kernel."""
-    tempfile.tempdir = None
-    for generator in unseeded.values():
-        generator.seed()
-    if "multiprocessing.process" in sys.modules:
-        vars(sys.modules["multiprocessing.process"])["ORIGINAL_DIR"] = os.getcwd()
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.seed()
-    if "pandas" in sys.modules:  # it took the launcher for a terminal
-        sys.modules["pandas"].set_option("display.max_columns", 20)
-        config = sys.modules["pandas._config.config"]
-        with contextlib.suppress(AttributeError, KeyError):
-            registered = config._registered_options
-            registered["display.max_columns"] = registered["display.max_columns"]._replace(defval=20)
 
 
 def fork_for_each_caller(listener: socket.socket) -> socket.socket:
@@ -207,7 +151,10 @@ def fork_for_each_caller(listener: socket.socket) -> socket.socket:
 
     def bury(*_: object) -> None:
         with contextlib.suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            while (ended := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+                if os.WIFSTOPPED(ended[1]):  # a stopped supervisor would never end its kernel
+                    os.kill(ended[0], signal.SIGCONT)
+                    continue
                 supervisors.discard(ended[0])
                 if ended[1]:
                     process_tree["kill_descendants"](supervisors)
@@ -225,30 +172,37 @@ def fork_for_each_caller(listener: socket.socket) -> socket.socket:
         caller.close()
 
 
-def serve(listener: socket.socket, lifeline: int, agent: int, modules: list[str]) -> list[str]:
+def serve(listener: socket.socket, lifeline: int, agent: int, words: list[str]) -> list[str]:
     """Returns only in a new kernel's process, with its arguments."""
     process_tree["die_with_parent"](agent)
+    if "--lazy" in words:
+        select.select([listener], [], [])
     gc.disable()
-    environment = dict(os.environ)
+    preloading = load_sibling("preloading")
+    if hook := preloading["start_up_hook"]():
+        print(f"kernels of {sys.executable} start cold, since it runs {hook} at its start", flush=True)
+        os._exit(0)
     importlib.import_module("ipykernel")
     for module in KERNEL_MODULES:
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
-    plain = set(sys.modules)
-    problem = preload(modules)
-    preloaded = {name for name in set(sys.modules) - plain if "." not in name}
-    set_at_import = {key: value for key, value in os.environ.items() if environment.get(key) != value}
+    modules = [word for word in words if not word.startswith("--")]
+    preloaded = preloading["Preloaded"](modules, "--automatic" in words)
     gc.freeze()  # the collector would write to every shared page
     gc.enable()
     caller = fork_for_each_caller(listener)
     listener.close()
     request, output = receive_request(caller)
-    if problem or (preloaded and is_shadowed(request["cwd"], preloaded)):
-        tell(caller, refused=problem)
+    if (refusal := preloaded.refusal(request["cwd"])) is not None:
+        tell(caller, refused=refusal)
         os._exit(0)
-    keep(caller, lifeline, request, output)
-    os.environ.update(set_at_import)
-    forget_the_launcher()
+    supervise(caller, lifeline, request, output)
+    for name, value in request["env"].items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    preloaded.enter_kernel()
     arguments: list[str] = request["argv"]
     return arguments
 

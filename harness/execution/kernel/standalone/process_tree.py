@@ -27,6 +27,11 @@ def die_with_parent(parent: int) -> None:
         os._exit(0)
 
 
+def wake_when_orphaned() -> None:
+    """If this process is stopped when its parent ends, nobody else would let it go on."""
+    _prctl(PR_SET_PDEATHSIG, int(signal.SIGCONT), 0, 0, 0)
+
+
 def _listed_children(pid: int) -> list[int]:
     found: list[int] = []
     with contextlib.suppress(OSError):
@@ -79,6 +84,23 @@ def ask_descendants_to_end(seconds: float) -> None:
             os.kill(pid, signal.SIGTERM)
     while _reap() and time.monotonic() < deadline:
         time.sleep(0.005)
+
+
+def _is_tracker(pid: int) -> bool:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as command:
+        return b".resource_tracker import main" in command.read()
+    return False
+
+
+def let_trackers_clean_up(seconds: float) -> None:
+    """Those of multiprocessing and joblib remove shared memory, once all its users have ended."""
+    deadline = time.monotonic() + seconds
+    while _reap() and time.monotonic() < deadline:
+        trackers = set(filter(_is_tracker, descendants(os.getpid())))
+        if not trackers:
+            return
+        kill_descendants(trackers)
+        time.sleep(0.01)
 
 
 def kill_descendants(sparing: Container[int] = ()) -> None:

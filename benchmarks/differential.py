@@ -1,0 +1,161 @@
+"""Runs a folder of notebooks warm, cold and under papermill, and lists where they differ.
+
+    python -m benchmarks.differential FOLDER [--timeout SECONDS] [--jobs N] [--keep FOLDER]
+
+Each way gets a fresh copy of the folder, at the same path. A notebook that differs is run under papermill
+a second time: cells that then differ from its first run print random values or times, and do not count.
+The notebooks run with your rights, so run those of strangers in a sandbox. It exits with 1 on a difference.
+"""
+
+import argparse
+import difflib
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+from benchmarks.timing import environment
+from harness.text import strip_ansi
+from tests.support import stored_results, write_registry
+
+# What differs between any two runs: addresses, a kernel's temporary files, and the lines of %time.
+VOLATILE = re.compile(
+    r"0x[0-9a-f]{6,}|ipykernel_\d+/\d+\.py|^(CPU times|Wall time): .*|^.* per loop \(mean ± .*", re.MULTILINE
+)
+
+
+@dataclass
+class Outcome:
+    verdict: str
+    cells: list  # the lines that each code cell printed
+    reason: str = ""
+
+
+def printed(path):
+    if not path or not path.exists():
+        return []
+    cells = []
+    for cell in json.loads(path.read_bytes())["cells"]:
+        if cell["cell_type"] == "code":
+            parts = {"stdout": "", "stderr": "", "shown": ""}  # streams interleave by chance
+            for output in cell["outputs"]:
+                if output["output_type"] == "stream":
+                    parts[output["name"]] += "".join(output["text"])
+                elif output["output_type"] == "error":
+                    parts["shown"] += f"{output['ename']}: {output['evalue']}\n"
+                else:
+                    parts["shown"] += "".join(output["data"].get("text/plain", "")) + "\n"
+            text = VOLATILE.sub("...", strip_ansi("\n".join(filter(None, parts.values()))))
+            # As a terminal shows them.
+            cells.append([line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n")])
+    return cells
+
+
+class Comparison:
+    def __init__(self, arguments, work):
+        self._arguments, self._work, self._copy = arguments, work, work / "copy"
+        found = (path.relative_to(arguments.folder) for path in arguments.folder.rglob("*.ipynb"))
+        self.paths = sorted(str(path) for path in found if not any(part[0] == "." for part in path.parts))
+
+    def _fresh_copy(self):
+        shutil.rmtree(self._copy, ignore_errors=True)
+        shutil.copytree(self._arguments.folder, self._copy)
+
+    def under_nbharness(self, name, *flags):
+        self._fresh_copy()
+        entries = [{"name": f"n{index}", "path": path} for index, path in enumerate(self.paths)]
+        defaults = {"timeout": self._arguments.timeout, "python": sys.executable}
+        write_registry(self._copy, {"defaults": defaults, "notebooks": entries})
+        output = self._work / name
+        command = ["nbharness", "run", "-j", str(self._arguments.jobs), "-o", output, *flags]
+        ended = subprocess.run(command, cwd=self._copy, env=environment(), capture_output=True, text=True)
+        if not (output / "results.json").exists():
+            raise SystemExit(ended.stdout + ended.stderr)
+        return {
+            self.paths[int(name[1:])]: Outcome(
+                result["status"],
+                printed(result["notebook"] and output / result["notebook"]),
+                result["reason"],
+            )
+            for name, result in stored_results(output).items()
+        }
+
+    def under_papermill(self, name, paths):
+        self._fresh_copy()
+
+        def run(path):
+            source, executed = self._copy / path, self._work / name / f"{self.paths.index(path)}.ipynb"
+            executed.parent.mkdir(exist_ok=True)
+            # The seconds on top are for papermill's own start.
+            limit = ["timeout", str(self._arguments.timeout + 5)]
+            options = ["--no-progress-bar", "--no-request-save-on-cell-execute", "-k", "python3"]
+            ended = subprocess.run(
+                [*limit, "papermill", *options, source.name, executed],
+                cwd=source.parent,
+                env=environment(),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+            )
+            verdict = {0: "passed", 124: "timeout"}.get(ended.returncode, "failed")
+            reason = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            return Outcome(verdict, printed(executed), strip_ansi(reason))
+
+        with ThreadPoolExecutor(self._arguments.jobs) as pool:
+            return dict(zip(paths, pool.map(run, paths), strict=True))
+
+
+def differences(one, other, unstable=()):
+    """Lines to show: the verdicts if they differ, or else the start of each cell's difference."""
+    if one.verdict != other.verdict:
+        return [f"{outcome.verdict}: {outcome.reason[:150]}" for outcome in (one, other)]
+    found = []
+    for index, (ours, theirs) in enumerate(zip_longest(one.cells, other.cells, fillvalue=[""])):
+        if ours != theirs and index not in unstable and one.verdict != "timeout":
+            changed = [line for line in list(difflib.unified_diff(ours, theirs, n=0))[2:] if line[0] != "@"]
+            found += [f"code cell {index + 1}: {line[:150]}" for line in changed[:4]]
+    return found
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--timeout", type=int, default=60)
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--keep", type=Path, help="a new folder for the reports and papermill's notebooks")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        work = (arguments.keep or Path(temporary, "work")).absolute()
+        work.mkdir(parents=True)
+        comparison = Comparison(arguments, work)
+        warm = comparison.under_nbharness("warm")
+        cold = comparison.under_nbharness("cold", "--cold-kernels")
+        papermill = comparison.under_papermill("papermill", comparison.paths)
+        pairs = {"warm against cold": (warm, cold), "cold against papermill": (cold, papermill)}
+        suspects = [
+            path for path in comparison.paths if any(differences(a[path], b[path]) for a, b in pairs.values())
+        ]
+        again = comparison.under_papermill("papermill-again", suspects)
+    counts = Counter()
+    for path in suspects:
+        both = zip_longest(papermill[path].cells, again[path].cells)
+        unstable = {index for index, (first, second) in enumerate(both) if first != second}
+        for title, (one, other) in pairs.items():
+            if lines := differences(one[path], other[path], unstable):
+                counts[title] += 1
+                print(f"{path}: {title}", *lines[:12], sep="\n    ")
+    print(f"{len(comparison.paths)} notebooks, warm: {dict(Counter(one.verdict for one in warm.values()))}")
+    print(f"{len(suspects)} differed somewhere. Without the cells that differ between two runs of papermill:")
+    for title in pairs:
+        print(f"  {title}: {counts[title]} differ")
+    sys.exit(bool(counts))
+
+
+if __name__ == "__main__":
+    main()

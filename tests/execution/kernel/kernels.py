@@ -1,0 +1,71 @@
+"""Real kernels and launchers, with no attempt around them."""
+
+import ast
+import asyncio
+import contextlib
+import itertools
+import textwrap
+
+import psutil
+
+from harness.execution.job import Context, Job, WorkerConfig
+from harness.execution.kernel.choice import choose_kernel
+from harness.execution.kernel.connection import Kernel
+from harness.execution.kernel.environment import attempt_environment
+from harness.execution.kernel.launchers import Launchers, pid_file
+from harness.execution.workers.scratch import ScratchOwner
+from harness.masking.masker import Masker
+
+_keys = itertools.count()
+
+
+@contextlib.contextmanager
+def machine(root, *specs):
+    """The context that an attempt gets from an agent with these launchers."""
+    with contextlib.closing(ScratchOwner()) as owner:
+        config = WorkerConfig(root, root / "reports", owner.scratch, root / "layers", specs)
+        launchers = Launchers(config)
+        try:
+            yield Context(config, launchers.sockets, print, None)
+        finally:
+            for process in launchers.processes:
+                process.kill()
+                process.wait()
+
+
+def launcher_of(context):
+    return psutil.Process(int(pid_file(next(iter(context.launchers.values()))).read_text()))
+
+
+@contextlib.asynccontextmanager
+async def kernel_of(context, notebook, **fields):
+    job = Job(notebook, 1, f"k{next(_keys)}", notebook.name, **fields)
+    choice = choose_kernel(notebook, {}, context.config.root)
+    env = attempt_environment(context.config, job, choice.python, choice.env)
+    env.pop("PYTEST_CURRENT_TEST", None)
+    kernel = Kernel(context, job, choice, env, Masker(()))
+    await kernel.launch()
+    try:
+        await kernel.greet()
+        yield kernel
+    finally:
+        kernel.close_channels()
+        await kernel.end()
+
+
+async def evaluate(kernel, code):
+    """Run a cell, and return the literal that it ends in."""
+    request, value = kernel.client.execute(textwrap.dedent(code)), None
+    while True:
+        message = await kernel.client.iopub_channel.get_msg()
+        if message["parent_header"].get("msg_id") == request:
+            content = message["content"]
+            assert message["msg_type"] != "error", "\n".join(content["traceback"])
+            if message["msg_type"] == "execute_result":
+                value = ast.literal_eval(content["data"]["text/plain"])
+            if content.get("execution_state") == "idle":
+                return value
+
+
+def run(work):
+    return asyncio.run(asyncio.wait_for(work, 180))
