@@ -1,13 +1,14 @@
 """Keeps built sets of packages by key. A set appears in one step, and is not changed afterwards."""
 
 import contextlib
-import fcntl
 import os
 import secrets
 import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+from filelock import FileLock
 
 _UNUSED_SECONDS = 30 * 24 * 3600
 
@@ -22,15 +23,14 @@ def cached(cache: Path, key: str, build: Callable[[Path], None]) -> Path | None:
     with contextlib.ExitStack() as stack:
         try:
             cache.mkdir(parents=True, exist_ok=True)
-            lock = stack.enter_context(entry.with_suffix(".lock").open("w"))
-            fcntl.flock(lock, fcntl.LOCK_EX)  # a killed holder's lock goes with it
+            stack.enter_context(FileLock(entry.with_suffix(".lock")))  # a killed holder's lock goes with it
             if entry.is_dir():
                 return entry
             _tidy(entry)
             # A name of its own, as the installer of a killed builder may still be writing to an earlier one.
             partial = _partial(entry)
             partial.mkdir()
-        except OSError:
+        except (OSError, NotImplementedError):  # the latter on a disk that has no locks
             return None
         stack.callback(shutil.rmtree, partial, ignore_errors=True)
         build(partial)

@@ -1,36 +1,55 @@
 """Carries the user's choice of package index from pip to uv, and from uv to pip."""
 
-import configparser
+import ast
 import contextlib
 import os
 import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-_UV_INDEX_KEY = re.compile(r"^\s*(\[\[index\]\]|(extra-|no-)?index(-url)?\s*=)", re.MULTILINE)
-_PROJECT_INDEX_KEY = re.compile(
-    r"^\[\[tool\.uv\.index\]\]|^\[tool\.uv(\.pip)?\]\n(?:[^\[\n].*\n|\n)*?(extra-|no-)?index(-url)?\s*=",
-    re.MULTILINE,
-)
+import pip as own_pip
+
+from harness.execution.packages.tools import run_tool
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+# Our own pip, since the kernel's Python may have none. It finds an environment's pip.conf by sys.prefix.
+_LIST_SETTINGS = """
+import runpy, sys
+sys.path.insert(0, sys.argv[1])
+sys.prefix, sys.argv[1:] = sys.argv[2], ["config", "list"]
+runpy.run_module("pip", run_name="__main__")
+"""
+_UV_INDEX_KEYS = ("index", "index-url", "extra-index-url", "no-index", "find-links")
 
 
-def pip_settings(env: Mapping[str, str], prefix: str) -> dict[str, str]:
-    """Return what `pip install` would read from its files and variables. There may be no pip to ask."""
-    home = Path(env.get("HOME") or "/")
-    files = [Path(folder, "pip/pip.conf") for folder in _system_folders(env)] + [Path("/etc/pip.conf")]
-    named = env.get("PIP_CONFIG_FILE", "")
-    if not os.path.exists(named):
-        files += [home / ".pip/pip.conf", _user_folder(env) / "pip/pip.conf"]
-        if sys.platform == "darwin":
-            files.append(home / "Library/Application Support/pip/pip.conf")
-    parser = configparser.RawConfigParser(strict=False)
-    for file in [] if named == os.devnull else [*files, Path(prefix, "pip.conf"), Path(named)]:
-        with contextlib.suppress(configparser.Error, UnicodeError):  # pip says so itself, if it is run
-            parser.read(file, "utf-8")
-    pairs = [pair for name in ("global", "install") if name in parser for pair in parser.items(name)]
-    pairs += [(name.removeprefix("PIP_"), value) for name, value in env.items() if name.startswith("PIP_")]
-    return {name.lower().replace("_", "-"): value for name, value in pairs if value}
+def pip_settings(env: Mapping[str, str], prefix: str, cwd: Path) -> dict[str, str]:
+    """Return what `pip install` would read from its files and variables."""
+    variables = [(name.removeprefix("PIP_"), value) for name, value in env.items() if name.startswith("PIP_")]
+    # `pip config` obeys the settings too, and these would make it list less.
+    plain = {name: value for name, value in env.items() if name == "PIP_CONFIG_FILE" or name[:4] != "PIP_"}
+    plain |= {"PIP_QUIET": "0", "PIP_USER": "0"}
+    command = [
+        sys.executable,
+        "-I",
+        "-X",
+        "utf8",
+        "-c",
+        _LIST_SETTINGS,
+        str(Path(own_pip.__file__).parents[1]),
+    ]
+    listed = run_tool([*command, prefix], cwd, plain)
+    pairs = [
+        (name, ast.literal_eval(value))
+        for section in ("global", "install")
+        for name, value in re.findall(rf"^{section}\.([\w-]+)=(.*)", listed, re.MULTILINE)
+    ]
+    return {name.lower().replace("_", "-"): value for name, value in (*pairs, *variables) if value}
 
 
 def variables_for_uv(pip: Mapping[str, str], env: Mapping[str, str], cwd: Path) -> dict[str, str]:
@@ -80,36 +99,33 @@ def wants_no_index(pip: Mapping[str, str], env: Mapping[str, str], cwd: Path) ->
     )
 
 
-def uv_configuration(env: Mapping[str, str], cwd: Path) -> list[str]:
-    """Return the text of each file that names an index for uv."""
+def uv_configuration(env: Mapping[str, str], cwd: Path) -> list[dict[str, Any]]:
+    """Return each table of uv's settings that says where packages come from."""
     if named := env.get("UV_CONFIG_FILE"):
         files = [cwd / named]
     elif env.get("UV_NO_CONFIG", "0").lower() not in ("", "0", "false"):
         files = []
     else:
         files = [folder / name for folder in (cwd, *cwd.parents) for name in ("uv.toml", "pyproject.toml")]
-        files.append(_user_folder(env) / "uv/uv.toml")
-        files += [Path(folder, "uv/uv.toml") for folder in (*_system_folders(env), "/etc")]
-    texts = []
+        user = env.get("XDG_CONFIG_HOME") or Path(env.get("HOME") or "/", ".config")
+        system = (env.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
+        files += [Path(folder, "uv/uv.toml") for folder in (user, *system, "/etc")]
+    tables = []
     for file in files:
-        with contextlib.suppress(OSError):
-            text = file.read_text("utf-8", "replace")
-            if (_PROJECT_INDEX_KEY if file.name == "pyproject.toml" else _UV_INDEX_KEY).search(text):
-                texts.append(text)
-    return texts
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):  # uv says so
+            document = tomllib.loads(file.read_text("utf-8"))
+            settings = document["tool"]["uv"] if file.name == "pyproject.toml" else document
+            tables += [one for one in (settings, settings.get("pip", {})) if one.keys() & _UV_INDEX_KEYS]
+    return tables
 
 
 def _uv_has_default_index(env: Mapping[str, str], cwd: Path) -> bool:
     """An index that uv adds to the default one leaves open which the default is."""
     return bool(env.get("UV_DEFAULT_INDEX") or env.get("UV_INDEX_URL")) or any(
-        re.search(r"^\s*(index-url\s*=|no-index\s*=\s*true)|\bdefault\s*=\s*true", text, re.MULTILINE)
-        for text in uv_configuration(env, cwd)
+        table.get("index-url") or table.get("no-index") or _has_default(table.get("index"))
+        for table in uv_configuration(env, cwd)
     )
 
 
-def _user_folder(env: Mapping[str, str]) -> Path:
-    return Path(env.get("XDG_CONFIG_HOME") or Path(env.get("HOME") or "/", ".config"))
-
-
-def _system_folders(env: Mapping[str, str]) -> list[str]:
-    return (env.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
+def _has_default(indexes: object) -> bool:
+    return isinstance(indexes, list) and any(isinstance(one, dict) and one.get("default") for one in indexes)

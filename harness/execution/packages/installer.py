@@ -1,6 +1,5 @@
 """Installs requirements with uv into a folder of their own, leaving out what the base has."""
 
-import codecs
 import hashlib
 import json
 import re
@@ -34,7 +33,7 @@ class Installer:
     def __init__(self, base: Base, cwd: Path, env: Mapping[str, str]) -> None:
         self._base = base
         self._cwd = cwd
-        pip = index.pip_settings(env, base.prefix)
+        pip = index.pip_settings(env, base.prefix, cwd)
         self._from_pip = index.variables_for_uv(pip, env, cwd)
         self._no_index = index.wants_no_index(pip, env, cwd)
         self._env = {**env, "UV_PYTHON_DOWNLOADS": "never", "UV_SYSTEM_PYTHON": "0"}
@@ -60,7 +59,7 @@ class Installer:
             [lines, relative and str(file or self._cwd)],
             [choices, self._no_index, index.uv_configuration(env, self._cwd)],
         ]
-        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
     def install(self, requirements: Sequence[str], file: Path | None, target: Path) -> None:
         env = self._env | self._from_pip
@@ -108,11 +107,9 @@ def _expanded(lines: Sequence[str], folder: Path, within: tuple[Path, ...]) -> l
 
 def _read(file: Path) -> str | None:
     try:
-        data = file.read_bytes()
-    except OSError:
+        return file.read_text("utf-8-sig")
+    except (OSError, UnicodeError):
         return None
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if utf16 else "utf-8-sig", "replace")
 
 
 def _stand_in_for(base: Base, target: Path) -> list[Path]:

@@ -165,13 +165,19 @@ class TestLayer:
 
     def test_the_cache_goes_by_content_also_of_included_files(self, project):
         file, included = project.folder / "requirements.txt", project.folder / "more.txt"
-        file.write_text("-r more.txt\n", "utf-16")
+        file.write_text("-r more.txt\n", "utf-8-sig")
         for name, content in [("a", "tiny==2.0"), ("b", "# a comment\ntiny==2.0\n")]:
             included.write_text(content)
             assert project.version(project.layer(name, file=file), "tiny") == "2.0"
         assert len(project.cached("tiny")) == 1
         included.write_text("tiny==1.0")
         assert project.version(project.layer("c", file=file), "tiny") == "1.0"
+
+    def test_a_file_that_only_uv_can_read_is_installed_but_not_cached(self, project):
+        file = project.folder / "requirements.txt"
+        file.write_text("tiny==2.0\n", "utf-16")
+        assert project.version(project.layer("a", file=file), "tiny") == "2.0"
+        assert not project.cached("tiny")
 
     def test_a_local_wheel_is_installed_afresh(self, project):
         for name in ("first", "second"):

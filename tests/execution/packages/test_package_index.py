@@ -1,19 +1,42 @@
 import pytest
 
 from harness.execution.packages.index import pip_settings, variables_for_pip, variables_for_uv
+from harness.execution.packages.tools import LayerFailed
 
 PIPS, UVS = "https://pip.invalid/simple", "https://uv.invalid/simple"
 
 
 def test_pips_variables_win_over_its_install_section_and_that_over_global(tmp_path):
     (tmp_path / "pip.conf").write_text("[install]\nindex_url = b\ncert = b\n[global]\nindex-url = a\n")
-    settings = pip_settings({"HOME": str(tmp_path), "PIP_CERT": "c"}, str(tmp_path))
+    settings = pip_settings({"HOME": str(tmp_path), "PIP_CERT": "c"}, str(tmp_path), tmp_path)
     assert (settings["index-url"], settings["cert"]) == ("b", "c")
+
+
+def test_no_setting_hides_the_others_and_the_nearest_file_wins(tmp_path):
+    (tmp_path / "pip").mkdir()
+    (tmp_path / "pip/pip.conf").write_text("[global]\nquiet = 2\nuser = true\ncert = far\nproxy = far\n")
+    (tmp_path / "pip.conf").write_text("[global]\ncert = near\nfind-links =\n  it's\n  b\n")
+    env = {"XDG_CONFIG_HOME": str(tmp_path), "PIP_QUIET": "1", "PIP_PYTHON": "/no/such", "PYTHONHOME": "/no"}
+    settings = pip_settings(env, str(tmp_path), tmp_path)
+    assert [settings[name].split() for name in ("cert", "proxy", "find-links")] == [
+        ["near"],
+        ["far"],
+        ["it's", "b"],
+    ]
+
+
+def test_a_damaged_pip_conf_is_named_rather_than_passed_over_for_the_public_index(tmp_path):
+    (tmp_path / "pip.conf").write_text(f"index-url = {PIPS}\n")
+    with pytest.raises(LayerFailed, match=r"pip\.conf"):
+        pip_settings({"HOME": str(tmp_path)}, str(tmp_path), tmp_path)
 
 
 @pytest.mark.parametrize(
     ("file", "text", "expected"),
     [
+        ("pyproject.toml", f'[tool]\nuv.pip = {{index-url = "{UVS}"}}', None),
+        ("pyproject.toml", f'[[tool.uv.index]]\nurl = "{UVS}"\n[tool.other]\ndefault = true\n', PIPS),
+        ("pyproject.toml", "[tool.uv", PIPS),
         ("uv.toml", f'index-url = "{UVS}"', None),
         ("pyproject.toml", f'[[tool.uv.index]]\nurl = "{UVS}"\ndefault = true\n', None),
         ("pyproject.toml", f'[[tool.uv.index]]\nurl = "{UVS}"\n', PIPS),

@@ -1,0 +1,57 @@
+import time
+
+import pytest
+
+from harness.model.plan import Notebook
+from harness.model.records import Status
+from harness.runner.shared_folders import SharedFolders
+
+
+def hint(root, change, status=Status.FAILED, other_cwd="docs", overlap=True):
+    for name in ("docs/data/old.csv", "docs/reports/index.html", "docs/.git/index"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    time.sleep(0.05)
+    folders = SharedFolders(root, root / "docs/reports")
+    reader, writer = Notebook("reader", "r.ipynb", "docs"), Notebook("writer", "w.ipynb", other_cwd)
+    folders.started(writer)
+    if overlap:
+        folders.started(reader)
+    change(root / "docs")
+    assert folders.ended(writer, Status.PASSED) is None
+    if not overlap:
+        folders.started(reader)
+    return folders.ended(reader, status)
+
+
+def write(name):
+    return lambda folder: (folder / name).write_text("new")
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (write("model.pkl"), "changed: model.pkl."),
+        (write("data/old.csv"), "changed: data/old.csv."),
+        (lambda folder: (folder / "data/old.csv").unlink(), "changed: something in data/."),
+    ],
+)
+def test_both_notebooks_the_files_and_locks_are_named(tmp_path, change, named):
+    warning = hint(tmp_path, change)
+    assert all(part in warning for part in ("reader ran in the same folder as writer", named, "`locks`"))
+
+
+@pytest.mark.parametrize(
+    ("change", "rest"),
+    [
+        (lambda folder: None, {}),
+        (write("reports/index.html"), {}),
+        (write(".git/index"), {}),
+        (lambda folder: (folder / "__pycache__").mkdir(), {}),
+        (write("model.pkl"), {"status": Status.PASSED}),
+        (write("model.pkl"), {"other_cwd": "elsewhere"}),
+        (write("model.pkl"), {"overlap": False}),
+    ],
+)
+def test_no_hint_without_a_failure_a_neighbour_and_a_change(tmp_path, change, rest):
+    assert hint(tmp_path, change, **rest) is None
