@@ -6,7 +6,8 @@ version: 1
 defaults:
   timeout: 1h
   cell_timeout: 30m
-  workload: {must_complete: [trainjobs]}
+  # Two of the notebooks catch a failed submit, and would pass with no TrainJob.
+  workload: {must_complete: [{resource: trainjobs, at_least: 1}]}
 
 cluster:
   context: kind-kind # made by `make test-e2e-setup-cluster`

@@ -13,7 +13,7 @@ from kubeflow.trainer import CustomTrainerContainer, TrainerClient
 from kubeflow.trainer.options import Name
 
 trainer = CustomTrainerContainer(image={image!r})
-TrainerClient().train(runtime="small", trainer=trainer, options=[Name("mnist")])
+TrainerClient().train(runtime="small", trainer=trainer, options=[Name({name!r})])
 """
 
 
@@ -39,8 +39,8 @@ def install_trainer(plane):
 
 def test_trainjobs_land_in_their_own_namespaces_and_a_failed_one_fails_must_complete(plane, tmp_path):
     install_trainer(plane)
-    for name in ("good", "bad"):
-        write_notebook(tmp_path / f"{name}.ipynb", NOTEBOOK.format(image=name))
+    for name, job_name in [("good", "mnist"), ("bad", "mnist"), ("refused", "Not_A_Name")]:
+        write_notebook(tmp_path / f"{name}.ipynb", NOTEBOOK.format(image=name, name=job_name))
     entry = {"path": "*.ipynb", "timeout": "2m", "workload": {"cpus": "100m", "must_complete": ["trainjobs"]}}
     write_registry(tmp_path, {"cluster": {"context": "test"}, "notebooks": [entry]})
     landed, finished = {}, threading.Event()
@@ -70,5 +70,7 @@ def test_trainjobs_land_in_their_own_namespaces_and_a_failed_one_fails_must_comp
         ("passed", ""),
         ("failed", "TrainJob mnist failed: Told"),
     ]
+    reason = results.pop("refused")["reason"]
+    assert "Failed to create TrainJob" in reason and '"Not_A_Name" is invalid: metadata.name' in reason
     assert landed == {name: result["attempts"][0]["namespace"] for name, result in results.items()}
     assert landed["good"] != landed["bad"] and not set(landed.values()) & set(plane.our_namespaces())

@@ -22,6 +22,7 @@ class Job:
     workspace: Path
     temp: Path
     env: dict
+    spare_python: str = sys.executable
     context: dict = field(default_factory=dict)
     used: dict = field(default_factory=dict)
     printed: str = ""
@@ -42,7 +43,7 @@ class Job:
                 name = step["uses"].partition("@")[0]
                 self.used[name] = {key: self.expand(value) for key, value in step["with"].items()}
                 if name == "actions/setup-python":
-                    self.context[f"steps.{step['id']}.outputs.python-path"] = sys.executable
+                    self.context[f"steps.{step['id']}.outputs.python-path"] = self.spare_python
         return self
 
     def expand(self, template):

@@ -70,7 +70,9 @@ def test_a_red_run_is_annotated_uploaded_and_remembered(job, tmp_path):
         "notebook-report-notebooks-2-a-b--c--$(touch x)",
         "3",
     )
-    assert str(job.workspace / "docs/.nbharness/history.json") in glob.glob(save["path"])
+    assert str(job.workspace / "docs/.nbharness/history.json") in glob.glob(
+        *save["path"].strip().splitlines()
+    )
     assert save["path"] == restore["path"]
     assert save["key"].startswith(restore["restore-keys"])
     assert [path.name for path in (tmp_path / "env").glob("lib/*/site-packages/*.*")] == ["under_test.py"]
@@ -96,6 +98,42 @@ def test_inputs_are_words_and_never_code(job):
 
 @slow
 @one_install
+def test_the_cache_that_one_job_saves_spares_the_next_its_notebooks(job, tmp_path):
+    inputs = {"working_directory": "docs", "tag": "good", "cache": "true", "python": sys.executable}
+    write_notebook(job.workspace / "docs/good.ipynb", "1 + 1")
+    fresh = shutil.copytree(job.workspace, tmp_path / "fresh checkout")
+    assert not stored_results(uploaded(job.run(**inputs)))["good"]["cached"], job.printed
+    patterns = job.used["actions/cache/save"]["path"].splitlines()
+    for saved in (Path(found) for pattern in patterns for found in glob.glob(pattern)):
+        restored = fresh / saved.relative_to(job.workspace)
+        restored.parent.mkdir(exist_ok=True)
+        shutil.move(saved, restored)
+    job.workspace = fresh
+    assert stored_results(uploaded(job.run(**inputs)))["good"]["cached"], job.printed
+
+
+@slow
+@one_install
+def test_a_spare_python_that_cannot_find_its_library_is_told_where_it_is(job, tmp_path):
+    """As on a self-hosted runner, whose tool cache is not where setup-python's builds expect it."""
+    spare, too_old = tmp_path / "tool cache/bin/python", tmp_path / "old/python"
+    needs_library = f'case $LD_LIBRARY_PATH in *"{spare.parents[1]}/lib") ;; *) exit 127 ;; esac'
+    for path, check in ((spare, needs_library), (too_old, "case $* in *ensurepip*) exit 1 ;; esac")):
+        path.parent.mkdir(parents=True)
+        path.write_text(f'#!/bin/sh\n{check}\nexec "{sys.executable}" "$@"\n')
+        path.chmod(0o755)
+    job.spare_python, job.env["LD_LIBRARY_PATH"] = str(spare), "/theirs"
+    expected = f"/theirs:{spare.parents[1]}/lib"
+    write_notebook(
+        job.workspace / "a.ipynb", f"import os; assert os.environ['LD_LIBRARY_PATH'] == {expected!r}"
+    )
+    write_registry(job.workspace, {"notebooks": ["a.ipynb"]})
+    job.run(python=str(too_old))
+    assert "actions/setup-python" in job.used and job.exit_status == 0, job.printed
+
+
+@slow
+@one_install
 @pytest.mark.parametrize("named_in", ["input", "registry"])
 def test_an_interpreter_that_was_named_is_used(job, named_in):
     write_notebook(job.workspace / "a.ipynb", f"import sys; assert sys.prefix == {sys.prefix!r}")
@@ -110,6 +148,7 @@ def test_an_interpreter_that_was_named_is_used(job, named_in):
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
+        ({"cache": "yes"}, "neither true nor false"),
         ({"python": "no-such-python"}, "names no interpreter"),
         ({"python": sys.executable, "args": "'open"}, "cannot be split"),
     ],
@@ -146,6 +185,12 @@ def test_the_registry_is_found_as_the_harness_finds_it(tmp_path, monkeypatch, na
     planned = job.run(**inputs).context
     assert planned["steps.plan.outputs.history"] == f"{tmp_path}/docs/.nbharness/*.json"
     assert planned["steps.plan.outputs.python"] == ""
+
+
+def test_the_action_takes_each_python_that_the_workflow_tests():
+    versions = WORKFLOWS["ci"]["jobs"]["check"]["strategy"]["matrix"]["python"]
+    oldest, newest = (version.replace(".", ", ") for version in (versions[0], versions[-1]))
+    assert f"({oldest}) <= sys.version_info[:2] <= ({newest})" in ACTION["runs"]["steps"][0]["run"]
 
 
 def test_no_expression_stands_inside_a_script():

@@ -20,6 +20,9 @@ inputs:
   label:
     description: Names this run's column in a merged report. Empty takes k8s-VERSION, if there is a version.
     default: ""
+  cache:
+    description: '"true" reuses the last pass of each notebook while nothing that it depends on has changed.'
+    default: "false"
   args:
     description: More arguments for "nbharness run". Quotes group words; nothing is expanded.
     default: ""
@@ -53,8 +56,15 @@ runs:
         INPUT_KUBERNETES_VERSION: ${{ inputs.kubernetes-version }}
         INPUT_LABEL: ${{ inputs.label }}
         INPUT_ARTIFACT_NAME: ${{ inputs.artifact-name }}
+        INPUT_CACHE: ${{ inputs.cache }}
         MATRIX_INDEX: ${{ strategy.job-index }}
       run: |
+        case $INPUT_CACHE in
+          true | True | TRUE) caches=yes ;;
+          false | False | FALSE | "") caches= ;;
+          *) echo "::error::The cache input is neither true nor false." && exit 2 ;;
+        esac
+
         # As the harness finds it: a file, the one in a folder, or the nearest one here or above.
         registry_in() {
           for registry in "$1/notebooks.yaml" "$1/notebooks.yml"; do [ ! -e "$registry" ] || return 0; done
@@ -83,13 +93,14 @@ runs:
           exit 2
         fi
         case $python in "" | /*) ;; *) python=$PWD/$python ;; esac
-        suits='import ensurepip, sys; assert (3, 10) <= sys.version_info[:2] <= (3, 13)'
+        suits='import ensurepip, sys; assert (3, 10) <= sys.version_info[:2] <= (3, 14)'
         if "$python" -I -c "$suits" 2> /dev/null; then harness_python=$python; else harness_python=; fi
         # --python would override the interpreters that a registry names.
         if [ -z "$INPUT_PYTHON" ] && grep -Eqs '^([^#]*[ {,])?"?python"?:' -- "$registry"; then python=; fi
 
         {
           echo "history=$root/.nbharness/*.json"
+          echo "cache=${caches:+$root/.nbharness/cache}"
           echo "name=$name"
           echo "python=$python"
           echo "python-command=${python:+$command}"
@@ -114,6 +125,13 @@ runs:
         HARNESS_PYTHON: ${{ steps.plan.outputs.harness-python || steps.spare.outputs.python-path }}
         JOB_PYTHON: ${{ steps.plan.outputs.python }}
       run: |
+        # The spare Python looks for its library where GitHub's own runners keep it. Kernels inherit this
+        # variable, so it is set only where that fails.
+        if ! "$HARNESS_PYTHON" -I -c '' 2> /dev/null; then
+          export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${HARNESS_PYTHON%/bin/*}/lib
+          echo "library-path=$LD_LIBRARY_PATH" >> "$GITHUB_OUTPUT"
+        fi
+
         venv=$RUNNER_TEMP/nbharness
         if [ ! -x "$venv/bin/nbharness" ]; then
           "$HARNESS_PYTHON" -I -m venv "$venv"
@@ -137,10 +155,12 @@ runs:
           echo "lent=$lent/bin" >> "$GITHUB_OUTPUT"
         fi
 
-    - name: Restore the history of durations and sizes
+    - name: Restore the history of durations and sizes, and the cache of results
       uses: actions/cache/restore@v5
       with:
-        path: ${{ steps.plan.outputs.history }}
+        path: |
+          ${{ steps.plan.outputs.history }}
+          ${{ steps.plan.outputs.cache }}
         key: nbharness-${{ steps.plan.outputs.name }}/${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: nbharness-${{ steps.plan.outputs.name }}/
 
@@ -156,9 +176,12 @@ runs:
         INPUT_ARGS: ${{ inputs.args }}
         PLANNED_PYTHON: ${{ steps.plan.outputs.python-command }}
         PLANNED_LENT: ${{ steps.install.outputs.lent }}
+        PLANNED_CACHE: ${{ steps.plan.outputs.cache }}
+        PLANNED_LIBRARY_PATH: ${{ steps.install.outputs.library-path }}
         PLANNED_REPORT: ${{ steps.plan.outputs.report }}
       run: |
         venv=$RUNNER_TEMP/nbharness
+        if [ -n "$PLANNED_LIBRARY_PATH" ]; then export LD_LIBRARY_PATH=$PLANNED_LIBRARY_PATH; fi
         label=${INPUT_LABEL:-${INPUT_KUBERNETES_VERSION:+k8s-$INPUT_KUBERNETES_VERSION}}
         # By name rather than by path, so that the report's rerun commands work on other machines.
         python=$PLANNED_PYTHON
@@ -170,6 +193,7 @@ runs:
           ${INPUT_KUBERNETES_VERSION:+"--kubernetes-version=$INPUT_KUBERNETES_VERSION"}
           ${label:+"--label=$label"}
           ${python:+"--python=$python"}
+          ${PLANNED_CACHE:+--cache}
         )
         "$venv/bin/python" -I - > "$RUNNER_TEMP/nbharness-args" << 'PYTHON'
         import os, shlex, sys
@@ -193,9 +217,11 @@ runs:
         retention-days: ${{ inputs.retention-days }}
         include-hidden-files: true # the folder is new, and holds only the report
 
-    - name: Save the history
+    - name: Save the history and the cache
       if: always() && steps.install.outcome == 'success'
       uses: actions/cache/save@v5
       with:
-        path: ${{ steps.plan.outputs.history }}
+        path: |
+          ${{ steps.plan.outputs.history }}
+          ${{ steps.plan.outputs.cache }}
         key: nbharness-${{ steps.plan.outputs.name }}/${{ github.run_id }}-${{ github.run_attempt }}

@@ -223,6 +223,20 @@ def test_a_suspended_job_is_named_and_then_its_queue_with_the_reason(plane, run)
     assert attempt.reason == f"Job train did not complete (it is waiting in a queue: {why})"
 
 
+def test_a_gang_that_volcano_holds_back_is_named(plane, run):
+    install_crd(plane, crd("gangs.example.com", "PodGroup", has_status=False))
+    lease, why = run.open(), "2/2 tasks in gang unschedulable: pod group is not ready, 2 minAvailable"
+    status = {"phase": "Pending", "conditions": [{"type": "Unschedulable", "status": "True", "message": why}]}
+    group = {
+        "apiVersion": "gangs.example.com/v1",
+        "kind": "PodGroup",
+        "metadata": {"name": "g"},
+        "status": status,
+    }
+    plane.call("POST", f"/apis/gangs.example.com/v1/namespaces/{lease.namespace}/podgroups", group)
+    assert run.diagnose(lease)[1]["cause"] == f"PodGroup g is waiting in a queue: {why}"
+
+
 def test_a_pod_behind_a_scheduling_gate_is_named(plane, run):
     lease = run.open()
     gated = pod("p", schedulingGates=[{"name": "example.com/admission"}])
