@@ -1,6 +1,7 @@
 """An executed notebook, read without trusting its shape, and made ready for the page."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 from markupsafe import Markup
 
 from harness.report.html.code import highlighted_lines
-from harness.report.html.images import joined
-from harness.report.html.outputs import OutputRenderer
+from harness.report.html.outputs.images import joined
+from harness.report.html.outputs.renderer import OutputRenderer
+from harness.report.html.outputs.widgets import STATE_TYPE
 from harness.report.html.text import folded
 
 
@@ -21,7 +23,8 @@ class Cell:
     lines: list[Markup] = field(default_factory=list)  # of code
     started: float | None = None
     duration: float | None = None
-    skipped: bool = False  # by its tag
+    skipped: str = ""  # why
+    remarks: list[str] = field(default_factory=list)  # what the harness did to it, or let pass
     printed: str = ""
 
 
@@ -46,6 +49,7 @@ def read_executed(path: Path, renderer: OutputRenderer) -> ExecutedNotebook:
         or _at(document, "metadata", "kernelspec", "language")
         or "python"
     )
+    renderer.set_widget_state(_at(document, "metadata", "widgets", STATE_TYPE, "state"))
     return ExecutedNotebook(
         [_cell_or_text(cell, place, language, renderer) for place, cell in enumerate(cells, 1)],
         language,
@@ -83,7 +87,9 @@ def _cell(cell: dict[str, Any], number: int, language: str, renderer: OutputRend
         return Cell(number, "markdown", renderer.markdown(source, cell.get("attachments")))
     if cell["cell_type"] != "code":
         return Cell(number, "raw", folded(source))
-    started, duration = (_at(cell, "metadata", "nbharness", key) for key in ("started", "duration"))
+    ours = _at(cell, "metadata", "nbharness") or {}
+    started, duration = ours.get("started"), ours.get("duration")
+    has_tag = "skip-execution" in (_at(cell, "metadata", "tags") or ())
     outputs = cell.get("outputs") or []
     streams = [output for output in outputs if _at(output, "output_type") == "stream"]
     return Cell(
@@ -93,6 +99,20 @@ def _cell(cell: dict[str, Any], number: int, language: str, renderer: OutputRend
         highlighted_lines(source, language) if source.strip() else [],
         None if started is None else float(started),
         None if duration is None else float(duration),
-        "skip-execution" in (_at(cell, "metadata", "tags") or ()),
+        str(ours.get("skipped") or ("it has the tag skip-execution" if has_tag else "")),
+        list(_remarks(ours, has_error=any(_at(output, "output_type") == "error" for output in outputs))),
         joined(streams[-1].get("text", "")) if streams else "",
     )
+
+
+def _remarks(ours: dict[str, Any], *, has_error: bool) -> Iterator[str]:
+    for change in ours.get("replaced") or ():
+        yield f"The registry replaced “{change['old']}” with “{change['new']}”."
+    if ours.get("allowed_error"):
+        yield "It raised an error, which allow_errors let pass."
+    elif (expected := ours.get("expected_error")) and has_error:
+        yield f"It is expected to raise {'an error' if expected == 'any' else expected}."
+    if code := ours.get("ran_after"):
+        yield f"After it, this ran from its metadata:\n{code}"
+    if ours.get("restarted_kernel"):
+        yield "The kernel restarted after this cell."

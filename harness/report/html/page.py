@@ -4,20 +4,26 @@ Each earlier attempt gets a page of its own. What a page needs beside itself lie
 """
 
 from pathlib import Path
-from urllib.parse import quote
 
 from harness.files import write_whole
+from harness.masking.masker import Masker
 from harness.model.records import Attempt
 from harness.model.results import NotebookResult
+from harness.report.grouping import novelty
 from harness.report.html import templating
 from harness.report.html.activity import activity_by_cell, read_diagnostics
 from harness.report.html.cells import ExecutedNotebook, read_executed
 from harness.report.html.charts import Axis, Chart, peak
 from harness.report.html.code import highlighted_lines
-from harness.report.html.images import write_thumbnail
 from harness.report.html.layout import attempt_folder, attempt_page, page_files
-from harness.report.html.links import list_files
-from harness.report.html.outputs import OutputRenderer
+from harness.report.html.links import list_files, write_download
+from harness.report.html.outputs.images import write_thumbnail
+from harness.report.html.outputs.local_files import LocalFiles
+from harness.report.html.outputs.markdown import Prose
+from harness.report.html.outputs.plotly import share_library
+from harness.report.html.outputs.renderer import OutputRenderer
+from harness.report.html.outputs.sanitizer import sanitized
+from harness.report.html.timeline import attempt_state, much_slower, stretches
 from harness.units import counted, format_bytes
 
 
@@ -25,16 +31,19 @@ def warm_up() -> None:
     """Do once, before forking, what each page would otherwise do again."""
     templating.load("page.html")
     highlighted_lines("pass", "python")
-    OutputRenderer(Path(), "", None).markdown("*Most* notebooks have some.")
+    sanitized(Prose().from_markdown("*Most* notebooks have some."), lambda address: None)
 
 
 def write_page(
-    output: Path, notebook: NotebookResult, source_folder: Path | None = None, cwd: Path | None = None
+    output: Path, notebook: NotebookResult, *source_folders: Path | None, masker: Masker | None = None
 ) -> None:
-    """`source_folder` is where the images that its Markdown names are, until they have been copied."""
+    """The files that its Markdown and outputs name are copied from `source_folders`, and masked."""
     for attempt in notebook.attempts:
         folder, page = page_files(notebook, attempt), attempt_page(notebook, attempt)
-        renderer = OutputRenderer(output / folder, "../" * page.count("/") + quote(folder), source_folder)
+        own = output / attempt_folder(notebook, attempt)
+        # What ran on another machine left its files there, except those that it kept.
+        files = LocalFiles(output / folder, [own / "artifacts", *filter(None, source_folders)], masker)
+        renderer = OutputRenderer(output, folder, "../" * page.count("/"), files, share_library(output, own))
         executed = read_executed(output / attempt.notebook, renderer) if attempt.notebook else None
         if renderer.last_plot and attempt is notebook.attempts[-1]:
             write_thumbnail(output / folder, *renderer.last_plot)
@@ -55,11 +64,9 @@ def _write(
     diagnostics = read_diagnostics(output / attempt.diagnostics) if in_full and attempt.diagnostics else None
     base, viewers = attempt_folder(notebook, attempt), page_files(notebook, attempt)
     kept = [("Artifacts", attempt.artifacts, "artifacts"), ("Output folder", attempt.outputs, "output")]
-    downloads = {
-        "Notebook (.ipynb)": attempt.notebook,
-        "Log": attempt.log,
-        "Diagnostics": attempt.diagnostics,
-    }
+    links = {"Log": attempt.log, "Diagnostics": attempt.diagnostics}
+    saved = attempt.notebook if attempt.notebook and (output / attempt.notebook).is_file() else None
+    script = f"{viewers}/download.js"
     reason = (notebook.reason if is_last else attempt.reason) or str(attempt.status)
     # The log of a killed run stops at the start of a cell; the saved notebook knows more.
     ends = [cell.started + (cell.duration or 0) for cell in executed.cells if cell.started]
@@ -69,7 +76,12 @@ def _write(
         page,
         notebook=notebook,
         attempt=attempt,
-        attempts=[(other, attempt_page(notebook, other)) for other in notebook.attempts],
+        attempts=[
+            (other, attempt_page(notebook, other), attempt_state(notebook, other), stretches(notebook, other))
+            for other in notebook.attempts
+        ],
+        novelty=novelty(notebook) if is_last else "",
+        much_slower=much_slower(notebook) if is_last else "",
         status=notebook.status if is_last else attempt.status,
         # The likely cause has a place of its own, just below.
         headline=reason.removesuffix(f" ({diagnostics.cause})") if diagnostics else reason,
@@ -80,7 +92,12 @@ def _write(
         executed=executed,
         diagnostics=diagnostics,
         activity=activity_by_cell(diagnostics, executed.cells, failing_cell) if diagnostics else {},
-        downloads={title: path for title, path in downloads.items() if path and (output / path).is_file()},
+        saved=saved,
+        saved_name=f"{Path(notebook.path).stem}.ipynb",
+        saved_script=script
+        if saved and in_full and write_download(output / saved, output / script)
+        else None,
+        links={title: path for title, path in links.items() if path and (output / path).is_file()},
         file_lists=[
             list_files(output, title, paths, f"{base}/{folder}", viewers)
             for title, paths, folder in kept

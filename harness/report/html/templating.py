@@ -12,10 +12,11 @@ from urllib.parse import quote
 import jinja2
 from jinja2.bccache import Bucket
 
-from harness.report.html.text import coloured, folded, folded_traceback
+from harness.report.html.text import coloured_diff, folded, folded_traceback
+from harness.report.html.timeline import phase_class, short_duration
 from harness.report.wording import shortened
 from harness.text import strip_ansi
-from harness.units import counted, format_bytes, format_duration
+from harness.units import counted, format_bytes
 
 _TEMPLATES = Path(__file__).parent / "templates"
 
@@ -37,10 +38,6 @@ def _utc(time: float, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
     return datetime.fromtimestamp(time, timezone.utc).strftime(pattern)
 
 
-def _short_duration(seconds: float) -> str:
-    return f"{seconds * 1000:.0f}ms" if 0 < seconds < 0.9995 else format_duration(seconds)
-
-
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -54,12 +51,13 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(
         bytes=format_bytes,
-        coloured=coloured,
+        coloured_diff=coloured_diff,
         counted=counted,
-        duration=_short_duration,
+        duration=short_duration,
         folded=folded,
         folded_traceback=folded_traceback,
         json=lambda value, indent=None: json.dumps(value, ensure_ascii=False, indent=indent, default=str),
+        phase_class=phase_class,
         plain=strip_ansi,
         shortened=shortened,
         url=lambda path: quote(path, errors="surrogateescape"),

@@ -1,33 +1,40 @@
 """Terminal output as HTML: its colours kept, and the middle of a long one folded."""
 
 import re
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from html import escape
+from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
 from harness.report.excerpts import library_runs
 from harness.text import strip_ansi
 
+if TYPE_CHECKING:
+    from rich.color import Color
+    from rich.style import Style
+
 _FOLD_ABOVE = 40  # lines
 _HEAD, _TAIL = 10, 15
-_STYLE_CODES = re.compile(r"\x1b\[([0-9;:]{0,100})m")
-_EFFECTS = {1: "bold", 2: "faint", 3: "italic", 4: "underline", 7: "inverse", 9: "struck"}
-_EFFECTS_ENDED = {22: {"bold", "faint"}, 23: {"italic"}, 24: {"underline"}, 27: {"inverse"}, 29: {"struck"}}
+_COLOURED_END = 32_000  # characters at each end of a longer text, since rich takes a second for a megabyte
+_STYLE_CODE = re.compile(r"(\x1b\[[0-9;]{0,100}m)")
+_EFFECTS = ("bold", "dim", "italic", "underline", "reverse", "strike")  # rich's names, and report.css's
 # IPython's tracebacks use these, which are too dark for a dark page; the theme has one of each hue.
 _THEMED = {28: 2, 124: 1, 129: 5, 130: 3, 19: 4, 21: 4, 25: 4, 241: 8}
 
 
-@dataclass(frozen=True)
-class _Style:
-    colour: str = ""
-    background: str = ""
-    effects: frozenset[str] = frozenset()
+def note(text: str) -> str:
+    """Our own words, in the place of something that is not shown."""
+    return f'<p class="note">{escape(text)}</p>'
 
 
-def coloured(text: str) -> Markup:
-    return Markup("\n".join(_lines(text)))
+def coloured_diff(diff: str) -> Markup:
+    kinds = {"+": "added", "-": "removed", "@": "dim"}
+    lines = [
+        f'<span class="{kinds[line[0]]}">{line}</span>' if line[:1] in kinds else line
+        for line in _plain_lines(diff)
+    ]
+    return _middle_folded(lines)
 
 
 def folded(text: str) -> Markup:
@@ -35,9 +42,9 @@ def folded(text: str) -> Markup:
 
 
 def folded_traceback(text: str) -> Markup:
-    """A long one shows the notebook's own frames, and folds those of libraries."""
+    """Shows the user's own frames, and folds those of libraries."""
     lines, plain = _lines(text), strip_ansi(text).rstrip("\n").split("\n")
-    if len(lines) <= _FOLD_ABOVE or len(lines) != len(plain):
+    if len(lines) != len(plain):
         return _middle_folded(lines)
     return Markup("").join(
         Markup(_fold(lines[run], "lines in libraries")) if is_library else _middle_folded(lines[run])
@@ -63,57 +70,50 @@ def _lines(text: str) -> list[str]:
     """Each line closes its own tags, so that they can be parted anywhere."""
     if text.replace("\n", "").isprintable():  # the quick way, for most output
         return escape(text, quote=False).rstrip("\n").split("\n")
-    pieces = _STYLE_CODES.split(text)
-    html = [escape(strip_ansi(pieces[0]), quote=False)]
-    style = _Style()
-    for codes, piece in zip(pieces[1::2], pieces[2::2], strict=True):
-        style = _restyled(style, codes)
-        piece, tag = escape(strip_ansi(piece), quote=False), _tag(style)
-        html.append(tag + piece.replace("\n", f"</span>\n{tag}") + "</span>" if tag and piece else piece)
-    return "".join(html).rstrip("\n").split("\n")
+    if "\x1b" not in text:
+        return _plain_lines(text)
+    if len(text) <= 2 * _COLOURED_END:
+        return _coloured_lines(text)
+    head, tail = text.rfind("\n", 0, _COLOURED_END) + 1, text.find("\n", len(text) - _COLOURED_END) + 1
+    tail = tail or len(text)
+    parts = (_coloured_lines, text[:head]), (_plain_lines, text[head:tail]), (_coloured_lines, text[tail:])
+    return [line for lines, part in parts if part for line in lines(part)]
 
 
-@lru_cache(maxsize=1024)
-def _restyled(style: _Style, text: str) -> _Style:
-    codes = iter(int(code or 0) for code in re.split(";|:+", text))
-    for code in codes:
-        if code == 0:
-            style = _Style()
-        elif code in _EFFECTS:
-            style = replace(style, effects=style.effects | {_EFFECTS[code]})
-        elif code in _EFFECTS_ENDED:
-            style = replace(style, effects=style.effects - _EFFECTS_ENDED[code])
-        elif code // 10 in (3, 4, 9, 10):
-            if code % 10 == 9:
-                colour = ""
-            elif code % 10 < 8:
-                colour = _indexed(code % 10 + (8 if code >= 90 else 0))
-            elif next(codes, 5) == 5:
-                colour = _indexed(next(codes, 0) % 256)
-            else:
-                colour = f"rgb({next(codes, 0)},{next(codes, 0)},{next(codes, 0)})"
-            is_text = code // 10 in (3, 9)
-            style = replace(style, colour=colour) if is_text else replace(style, background=colour)
-    return style
+def _plain_lines(text: str) -> list[str]:
+    return escape(strip_ansi(text), quote=False).rstrip("\n").split("\n")
 
 
-def _indexed(number: int) -> str:
-    """One of xterm's 256 colours."""
-    number = _THEMED.get(number, number)
-    if number < 16:
+def _coloured_lines(text: str) -> list[str]:
+    from rich.text import Text
+
+    pieces = _STYLE_CODE.split(text)
+    pieces[::2] = map(strip_ansi, pieces[::2])  # rich would keep the other control characters
+    decoded = Text.from_ansi("".join(pieces))
+    plain, html, done = decoded.plain, [], 0
+    for start, end, style in decoded.spans:
+        piece, tag = escape(plain[start:end], quote=False), _tag(style)
+        html += [escape(plain[done:start], quote=False), f"{tag}{piece}</span>" if tag else piece]
+        done = end
+    return ("".join(html) + escape(plain[done:], quote=False)).rstrip("\n").split("\n")
+
+
+def _css_colour(colour: "Color | None") -> str:
+    if colour is None or colour.is_default:
+        return ""
+    number = None if colour.number is None else _THEMED.get(colour.number, colour.number)
+    if number is not None and number < 16:
         return f"var(--ansi{number if number == 8 else number % 8})"
-    if number >= 232:
-        levels = [8 + 10 * (number - 232)] * 3
-    else:
-        levels = [(0, 95, 135, 175, 215, 255)[(number - 16) // unit % 6] for unit in (36, 6, 1)]
-    return "rgb({},{},{})".format(*levels)
+    return colour.get_truecolor().rgb
 
 
 @lru_cache(maxsize=1024)
-def _tag(style: _Style) -> str:
-    rules = [f"color:{style.colour}"] if style.colour else []
-    if style.background:  # a tint, which any colour of text can be read on in both themes
-        rules.append(f"background:color-mix(in srgb,{style.background} 28%,transparent)")
-    classes = f' class="{" ".join(sorted(style.effects))}"' if style.effects else ""
+def _tag(style: "Style") -> str:
+    colour, background = _css_colour(style.color), _css_colour(style.bgcolor)
+    rules = [f"color:{colour}"] if colour else []
+    if background:  # a tint, which any colour of text can be read on in both themes
+        rules.append(f"background:color-mix(in srgb,{background} 28%,transparent)")
+    effects = [effect for effect in _EFFECTS if getattr(style, effect)]
+    classes = f' class="{" ".join(effects)}"' if effects else ""
     inline = f' style="{";".join(rules)}"' if rules else ""
     return f"<span{classes}{inline}>" if classes or inline else ""

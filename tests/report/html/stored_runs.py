@@ -1,17 +1,35 @@
 """Output folders made from events and executed notebooks, with no kernel."""
 
 import base64
+import html
 import json
+import re
 
 from harness.files import folder_name, write_whole
 from harness.model import events
 from harness.model.capacity import Resources
 from harness.model.event_log import EVENT_LOG, event_line, read_results
 from harness.model.records import Attempt, CellFailure, PlannedNotebook, Status
+from harness.report.html.page import write_page
 
 START = 1_767_607_200.0
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
 PNG_BYTES = base64.b64decode(PNG)
+
+
+def text_of(markup):
+    """Its words, with a space for each tag."""
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup)).split())
+
+
+def cell_html(page, number):
+    return re.split('<div id="cell-|</section>', page.partition(f'<div id="cell-{number}"')[2])[0]
+
+
+def page_of(folder, *cells, status="passed", source_folder=None, masker=None, **more):
+    notebook = store_run(folder, {"a": status}, cells=list(cells), **more)["a"]
+    write_page(folder, notebook, source_folder, masker=masker)
+    return (folder / notebook.page).read_text()
 
 
 def cell(source, *outputs, started=START + 0.1, kind="code", **more):
@@ -36,7 +54,9 @@ def printed(text):
     return {"output_type": "stream", "name": "stdout", "text": text}
 
 
-def store_run(folder, statuses, *, cells=None, files=None, label="", start=START, end=True, text="boom"):
+def store_run(
+    folder, statuses, *, cells=None, files=None, label="", start=START, end=True, text="boom", metadata=None
+):
     """Each notebook gets the cells and files. A failure is in cell 2; `flaky` has two attempts."""
     plans = [
         PlannedNotebook(
@@ -58,7 +78,9 @@ def store_run(folder, statuses, *, cells=None, files=None, label="", start=START
             if outcome != "passed":
                 attempt.reason = f"cell 2: ValueError: {text}"
                 attempt.failure = CellFailure(2, "x = 1\nfail(x)", "ValueError", text, f"Trace: {text}", 2)
-            _store_files(folder, f"{plan.folder}/attempt-{number}", attempt, cells, files or {})
+            _store_files(
+                folder, f"{plan.folder}/attempt-{number}", attempt, cells, files or {}, metadata or {}
+            )
             log.append(events.AttemptStarted(plan.name, attempt, time=now))
             log.append(events.AttemptFinished(plan.name, attempt, time=now + 2))
             now += 2
@@ -69,10 +91,10 @@ def store_run(folder, statuses, *, cells=None, files=None, label="", start=START
     return read_results(folder)
 
 
-def _store_files(folder, base, attempt, cells, files):
+def _store_files(folder, base, attempt, cells, files, metadata):
     if cells is not None:
         attempt.notebook = f"{base}/notebook.ipynb"
-        write_whole(folder / attempt.notebook, json.dumps({"cells": cells, "metadata": {}}))
+        write_whole(folder / attempt.notebook, json.dumps({"cells": cells, "metadata": metadata}))
     for name, content in files.items():
         write_whole(folder / base / name, content)
     attempt.artifacts = [f"{base}/{name}" for name in files if name.startswith("artifacts/")]

@@ -1,22 +1,23 @@
+import html
 import re
 
 import pytest
 
-from harness import limits
 from harness.model.diagnostics import ContainerRecord, Diagnostics, EventRecord, PodRecord
 from harness.model.event_log import to_json
+from harness.model.records import Frame, Phase, PhaseTime, PythonWarning, Status, Variable
 from harness.report.html.page import warm_up, write_page, write_plain_page
-from tests.report.html.stored_runs import PNG, PNG_BYTES, START, cell, printed, prose, shown, store_run
-
-
-def page_of(folder, *cells, status="passed", source_folder=None, files=None):
-    notebook = store_run(folder, {"a": status}, cells=list(cells), files=files)["a"]
-    write_page(folder, notebook, source_folder)
-    return (folder / notebook.page).read_text()
-
-
-def cell_html(page, number):
-    return re.split('<div id="cell-|</section>', page.partition(f'<div id="cell-{number}"')[2])[0]
+from tests.report.html.stored_runs import (
+    START,
+    cell,
+    cell_html,
+    page_of,
+    printed,
+    prose,
+    shown,
+    store_run,
+    text_of,
+)
 
 
 def test_the_error_comes_first_and_later_cells_are_marked_as_not_run(tmp_path):
@@ -32,69 +33,6 @@ def test_the_error_comes_first_and_later_cells_are_marked_as_not_run(tmp_path):
 def test_each_attempt_has_a_page(tmp_path):
     assert "attempt-1/index.html" in page_of(tmp_path, cell("1"), status="flaky")
     assert "Trace: boom" in (tmp_path / "notebooks/a/attempt-1/index.html").read_text()
-
-
-@pytest.mark.parametrize(
-    ("bundle", "expected"),
-    [
-        ({"image/png": PNG + "\n", "text/plain": "<Figure>"}, f'base64,{PNG}" alt="&lt;Figure&gt;"'),
-        ({"image/jpeg": "/9j/4AAQ"}, "data:image/jpeg;base64,/9j/4AAQ"),
-        ({"image/svg+xml": ["<svg>", "</svg>"]}, '<img src="data:image/svg+xml;base64,'),
-        ({"text/html": "<style scoped>.dataframe{}</style><table><tr><td>7</table>"}, "<td>7</td>"),
-        ({"text/html": "<style>td{color:red}</style><table></table>"}, 'sandbox="allow-scripts"'),
-        ({"text/html": '<script src="https://example.invalid/p.js"></script>'}, "loads from the network"),
-        ({"text/html": '<script src="//example.invalid/p.js"></script>', "image/png": PNG}, PNG),
-        ({"text/markdown": "**bold**"}, "<strong>bold</strong>"),
-        ({"text/latex": "$\\displaystyle \\frac{1}{2}$"}, "<mfrac>"),
-        ({"application/json": {"key": 1}}, '"key"</span>'),
-        ({"application/vnd.jupyter.widget-view+json": {}, "text/plain": "Slider()"}, "Slider()"),
-        ({"application/x-unknown": "?"}, "application/x-unknown: not shown"),
-        ({"image/png": "not base64!", "text/plain": "a broken figure"}, "a broken figure"),
-    ],
-)
-def test_each_kind_of_output_is_shown(tmp_path, bundle, expected):
-    assert expected in cell_html(page_of(tmp_path, cell("x", shown(bundle))), 1)
-
-
-@pytest.mark.parametrize(
-    ("source", "expected"),
-    [
-        ("$a_1 * b_2 * c$", "<msub>"),
-        ("\\begin{align}a &= b \\\\ c &< d\\end{align}", "<mtable"),
-        ("$x^$", '<code class="tex">x^</code>'),
-        ("$\\text{<b>}$", "&lt;b&gt;"),
-        ("## Two words", '<h2 id="nb-Two-words">'),
-        ("[go](#Two-words)", 'href="#nb-Two-words"'),
-        ("[file](attempt-1/artifacts/x.html)", '<a rel="noopener noreferrer">file</a>'),
-        ("![plot](attachment:my%20plot.png)", PNG),
-        ("![remote](https://example.invalid/x.png)", '<img alt="remote">'),
-        ('<p class="card" style="position:fixed;color:red">x</p>', '<p style="color:red">'),
-    ],
-)
-def test_markdown_is_shown_offline(tmp_path, source, expected):
-    page = page_of(tmp_path, prose(source, attachments={"my plot.png": {"image/png": PNG}}))
-    assert expected in cell_html(page, 1)
-
-
-def test_local_images_still_show_without_their_source_and_other_files_are_not_copied(tmp_path):
-    (tmp_path / "source").mkdir()
-    (tmp_path / "a b.png").write_bytes(PNG_BYTES)
-    (tmp_path / "source/private.png").write_text("not an image")
-    text = prose('<img src="../a%20b.png"> ![](private.png) ![](missing.png)')
-    assert page_of(tmp_path / "out", text, source_folder=tmp_path / "source").count(PNG) == 1
-    assert page_of(tmp_path / "out", text).count(PNG) == 1
-    assert len(list(tmp_path.glob("out/**/image-*"))) == 1
-
-
-def test_images_and_frames_stop_at_their_limits(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "LOCAL_IMAGE_BYTES", len(PNG_BYTES))
-    monkeypatch.setattr(limits, "FRAME_BYTES", 30)
-    (tmp_path / "a.png").write_bytes(PNG_BYTES)
-    canvas = shown({"text/html": "<canvas></canvas>"})
-    page = page_of(
-        tmp_path, prose("![](a.png) ![](a.png)"), cell("x", canvas, canvas), source_folder=tmp_path
-    )
-    assert (page.count(PNG), page.count("<iframe"), page.count("frames are too large")) == (1, 1, 1)
 
 
 def test_broken_cells_and_outputs_cost_no_other(tmp_path):
@@ -157,17 +95,65 @@ def test_files_that_a_browser_would_run_are_linked_through_a_sandbox(tmp_path):
     ]
 
 
-def test_a_script_library_is_loaded_once_by_each_later_frame_that_has_a_script(tmp_path):
-    library = {
-        "application/javascript": "library();" + " " * 60_000,
-        "application/vnd.bokehjs_load.v0+json": "",
-    }
-    banner, plot = {"text/html": "<style></style>loading"}, {"text/html": "<script>plot()</script>"}
-    page_of(tmp_path, cell("x", *map(shown, (banner, library, library, plot))))
-    frames = sorted(tmp_path.glob("notebooks/a/attempt-1/page/frame-*.html"))
-    assert [frame.read_text().count("library()") for frame in frames] == [0, 1]
-
-
 def test_the_cell_that_was_running_in_a_killed_run_is_marked(tmp_path):
     running = cell("train()") | {"metadata": {"nbharness": {"number": 1, "started": START}}}
     assert "unfinished" in cell_html(page_of(tmp_path, running, status="cancelled"), 1)
+
+
+def test_kept_text_that_looks_like_markup_is_shown_as_it_is(tmp_path):
+    files = {"artifacts/vocab.txt": "<pad>\n<unk> &amp;", "artifacts/suite.xml": '<?xml version="1.0"?><a/>'}
+    page_of(tmp_path, cell("x"), files=files)
+    for number, text in enumerate(files.values(), 1):
+        viewer = (tmp_path / f"notebooks/a/attempt-1/page/artifacts-{number}.html").read_text()
+        assert html.unescape(viewer.partition('">\n')[2].removesuffix("</pre>")) == text
+
+
+def test_the_variables_the_diff_and_the_line_of_a_text_notebook_stand_with_the_failure(tmp_path):
+    notebook = store_run(tmp_path, {"a": "failed"}, cells=[cell("1"), cell("x = 1\nfail(x)")])["a"]
+    notebook.failure.frames = [
+        Frame("cell 2, line 2", "fail(x)", [Variable("x", "int", "1")]),
+        Frame("lib.py:3 in fail", "df[key]", [Variable("df", "DataFrame, columns <a>")]),
+    ]
+    notebook.failure.file_line, notebook.failure.diff = 17, "--- saved\n+++ this run\n-<1>\n+2"
+    notebook.failure.traceback = (
+        "Cell In[2], line 2\n\nFile /x/site-packages/lib.py:9, in f()\n  inside()\n\nValueError: boom"
+    )
+    write_page(tmp_path, notebook)
+    page = (tmp_path / notebook.page).read_text()
+    assert "cell 2, line 2 fail(x) x 1 int lib.py:3 in fail df[key] df DataFrame, columns <a>" in text_of(
+        page
+    )
+    assert "(a.ipynb:17)" in page and '<span class="removed">-&lt;1&gt;</span>' in page
+    assert re.search("<details[^>]*><summary>3 lines in libraries.*inside.*</details>.*boom", page, re.DOTALL)
+
+
+def test_each_attempt_names_its_phases_its_threads_and_why_it_was_requeued(tmp_path):
+    notebook = store_run(tmp_path, {"first": "passed", "a": "flaky"}, cells=[cell("x")])["a"]
+    first, second = notebook.attempts
+    notebook.status, notebook.notes, first.requeued = Status.PASSED, ["path keeps eu"], "it was starved"
+    first.phases = [PhaseTime(Phase.INSTALL, START + 1, 1.7), PhaseTime(Phase.CELLS, START + 2.7, 0.3)]
+    second.threads, second.allowed_errors = [1, 4], 1
+    second.python_warnings = [PythonWarning("UserWarning", "careful", "cell 1", 3)]
+    write_page(tmp_path, notebook)
+    text = text_of((tmp_path / notebook.page).read_text())
+    assert "queue 1s , for the lock port install 1.7s cells 300ms" in text
+    for words in ("Requeued: it was starved", "1, then 4 threads", "1 error allowed", "path keeps eu"):
+        assert words in text
+    assert "UserWarning careful cell 1, 3 times" in text
+
+
+@pytest.mark.parametrize(
+    ("metadata", "expected"),
+    [
+        ({"skipped": "it has the tag nbval-skip"}, "Skipped: it has the tag nbval-skip."),
+        ({"replaced": [{"old": "n=<100>", "new": "n=1"}]}, "replaced “n=<100>” with “n=1”"),
+        ({"expected_error": "KeyError"}, "expected to raise KeyError"),
+        ({"allowed_error": True}, "allow_errors let pass"),
+        ({"ran_after": "assert x"}, "assert x"),
+        ({"restarted_kernel": True}, "kernel restarted"),
+    ],
+)
+def test_what_was_done_to_a_cell_is_said_beneath_it(tmp_path, metadata, expected):
+    error = {"output_type": "error", "ename": "KeyError", "evalue": "", "traceback": []}
+    page = page_of(tmp_path, cell("x", error) | {"metadata": {"nbharness": metadata}})
+    assert expected in text_of(cell_html(page, 1))

@@ -5,11 +5,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.report.html.code import highlighted_lines
-from harness.report.html.text import coloured, folded
+from harness.report.html.text import folded
 
 
 def text_of(markup):
     return html.unescape(re.sub("<[^>]*>", "", markup))
+
+
+def coloured(text):
+    return re.sub("</?(pre|details)[^>]*>\n?|<summary>.*?</summary>", "", folded(text))
+
+
+def test_megabytes_keep_all_their_text_and_the_colours_of_both_ends():
+    lines = [f"line {number}" for number in range(100_000)]
+    markup = str(folded("".join(f"\x1b[32m{line}\x1b[0m\n" for line in lines)))
+    assert re.findall(r"line \d+", markup) == lines
+    assert all(f">{lines[n]}</span>" in markup for n in (0, -1)) and markup.count("<span") < 5_000
 
 
 def test_a_colour_lasts_over_lines_until_it_is_reset():

@@ -1,25 +1,18 @@
-// The index's filters, search and order. All their state is in the URL.
+// The index's filters, search and order, whose state is all in the URL; and its updates during a run.
 "use strict";
 (() => {
-  const RELOAD_EVERY = 3000;
-  const STALE_AFTER = 120_000;
+  const POLL_EVERY = 2000;
+  const POLLER = "nbharness-poller";
   const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-  const [list, search, sort] = ["rows", "search", "sort"].map((id) => document.getElementById(id));
-  const buttons = all("button[data-filter]");
-  const state = new URLSearchParams(location.search);
 
-  const rows = [...list.children].map((element, place) => ({
-    element,
-    place,
-    name: element.querySelector(".name").textContent,
-    status: [element.className],
-    label: all(".label", element).map((label) => label.textContent),
-    tag: all(".tag", element).map((tag) => tag.textContent),
-    text: `${element.dataset.path} ${element.className} ${element.querySelector("div").textContent}`.toLowerCase(),
-    duration: Number(element.dataset.duration),
-    start: Number(element.dataset.start ?? Number.MAX_VALUE),
-  }));
-  const namesakes = all("#grid tbody tr, .lanes > .lane:not(.ticks)");
+  // A page on disk cannot fetch. So during a run it loads itself in a hidden frame, which hands this over.
+  if (window.name === POLLER && parent !== window) {
+    parent.postMessage({ index: document.head.querySelector("title").outerHTML + document.body.innerHTML }, location.protocol === "file:" ? "*" : location.origin);
+    return;
+  }
+
+  const [search, sort] = ["search", "sort"].map((id) => document.getElementById(id));
+  const state = new URLSearchParams(location.search);
   const byName = new Intl.Collator(undefined, { numeric: true });
   const orders = new Map([
     ["", (a, b) => a.place - b.place],
@@ -27,56 +20,85 @@
     ["duration", (a, b) => b.duration - a.duration],
     ["start", (a, b) => a.start - b.start],
   ]);
-  let currentOrder = "";
 
-  function matches(row, words) {
-    const hasAny = (key) => !state.has(key) || state.getAll(key).some((value) => row[key].includes(value));
-    return ["status", "label", "tag"].every(hasAny) && words.every((word) => row.text.includes(word));
+  function readRows(page) {
+    return all("#rows > li", page).map((element, place) => {
+      element.dataset.place ??= place;
+      const group = page.getElementById(element.dataset.cause);
+      const cause = group?.querySelector(".reason").textContent ?? "";
+      if (group) element.querySelector("div").dataset.reason = cause;
+      return {
+        element,
+        group,
+        place: Number(element.dataset.place),
+        name: element.querySelector(".name")?.textContent ?? "",
+        status: [element.className],
+        label: all(".label", element).map((label) => label.textContent),
+        tag: all(".tag", element).map((tag) => tag.textContent),
+        text: [element.dataset.path, element.className, element.querySelector("div").textContent, cause].join(" ").toLowerCase(),
+        duration: Number(element.dataset.duration ?? 0),
+        start: Number(element.dataset.start ?? Number.MAX_VALUE),
+      };
+    });
   }
 
-  function show() {
+  function show(page, rows) {
     const words = (state.get("q") ?? "").toLowerCase().split(/\s+/);
-    for (const row of rows) row.element.hidden = !matches(row, words);
-    const shown = rows.filter((row) => !row.element.hidden);
-    const names = new Set(shown.map((row) => row.name));
-    for (const element of namesakes) element.hidden = !names.has(element.firstElementChild.textContent);
-    list.hidden = !shown.length;
-    document.getElementById("nothing").hidden = shown.length > 0;
-    document.getElementById("shown").textContent = `${shown.length} of ${rows.length} notebooks shown`;
+    const order = orders.has(state.get("sort")) ? state.get("sort") : "";
+    const hasAny = (row, key) => !state.has(key) || state.getAll(key).some((value) => row[key].includes(value));
+    const notebooks = rows.filter((row) => row.name);
+    const found = notebooks.filter(
+      (row) => ["status", "label", "tag"].every((key) => hasAny(row, key)) && words.every((word) => row.text.includes(word)),
+    );
 
-    for (const button of buttons) {
+    // Failures with one cause are folded under it, unless the reader looks for single notebooks.
+    const isFlat = Boolean(order) || ["q", "label", "tag"].some((key) => state.has(key));
+    const isFolded = (row) => row.group && !isFlat && !state.getAll("open").includes(row.group.id);
+    const shown = new Set(found.flatMap((row) => [!isFolded(row) && row.element, !isFlat && row.group]));
+    for (const { element } of rows) element.hidden = !shown.has(element);
+    const names = new Set(found.map((row) => row.name));
+    for (const element of all("[data-name]", page)) element.hidden = !names.has(element.dataset.name);
+
+    const list = page.getElementById("rows");
+    list.hidden = !found.length;
+    list.classList.toggle("flat", isFlat);
+    page.getElementById("nothing").hidden = found.length > 0;
+    page.getElementById("shown").textContent = `${found.length} of ${notebooks.length} notebooks shown`;
+    for (const button of all("button[data-filter]", page)) {
       const chosen = state.getAll(button.dataset.filter);
       button.setAttribute("aria-pressed", button.value ? chosen.includes(button.value) : !chosen.length);
     }
-    sort.value = orders.has(state.get("sort")) ? state.get("sort") : "";
-    if (sort.value !== currentOrder) {
-      currentOrder = sort.value;
-      list.append(...[...rows].sort(orders.get(currentOrder)).map((row) => row.element));
+    if (sort.value !== order) sort.value = order;
+    if ((list.dataset.order ?? "") !== order) {
+      list.dataset.order = order;
+      list.append(...[...rows].sort(orders.get(order)).map((row) => row.element));
     }
   }
+
+  let rows = readRows(document);
 
   function choose(key, values) {
     state.delete(key);
     for (const value of values.filter(Boolean)) state.append(key, value);
     history.replaceState(null, "", location.pathname + (state.size ? `?${state}` : ""));
-    show();
+    show(document, rows);
   }
 
-  for (const button of buttons) {
-    button.addEventListener("click", (event) => {
-      const { filter } = button.dataset;
-      const chosen = state.getAll(filter);
-      const adding = event.shiftKey || event.ctrlKey || event.metaKey;
-      const others = adding && button.value ? chosen.filter((value) => value !== button.value) : [];
-      choose(filter, chosen.includes(button.value) ? others : [...others, button.value]);
-    });
-  }
+  addEventListener("click", (event) => {
+    const button = event.target.closest("button[data-filter]");
+    if (!button) return;
+    const { filter } = button.dataset;
+    const chosen = state.getAll(filter);
+    const adding = event.shiftKey || event.ctrlKey || event.metaKey || filter === "open";
+    const others = adding && button.value ? chosen.filter((value) => value !== button.value) : [];
+    choose(filter, chosen.includes(button.value) ? others : [...others, button.value]);
+  });
   search.addEventListener("input", () => choose("q", [search.value]));
   sort.addEventListener("change", () => choose("sort", [sort.value]));
 
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const links = () => all("li:not([hidden]) a", list);
+    const links = () => all("#rows > li:not([hidden]) a");
     if (event.target === search) {
       if (event.key === "Enter" || event.key === "ArrowDown") links()[0]?.focus();
       else return;
@@ -90,19 +112,79 @@
   });
 
   search.value = state.get("q") ?? "";
-  show();
+  show(document, rows);
 
-  // During a run. A page on disk cannot fetch, so it reloads, but never under the reader's hands.
-  const written = document.querySelector("main").dataset.written;
-  if (written) {
-    let lastTouched = 0;
-    for (const kind of ["keydown", "pointerdown", "wheel"]) {
-      addEventListener(kind, () => (lastTouched = Date.now()), { passive: true });
+  // Make `old` like `next` with the fewest changes, so that focus, selection and scrolling stay.
+  function patch(old, next) {
+    if (old.isEqualNode(next) || old === search || old === sort) return;
+    if (!old.attributes) return void (old.nodeValue = next.nodeValue);
+    for (const name of new Set([...old.getAttributeNames(), ...next.getAttributeNames()])) {
+      const value = next.getAttribute(name);
+      if (name === "open" || old.getAttribute(name) === value) continue;
+      if (value === null) old.removeAttribute(name);
+      else old.setAttribute(name, value);
     }
-    document.getElementById("stale").hidden = Date.now() - written * 1000 < STALE_AFTER;
-    setInterval(() => {
-      const busy = Date.now() - lastTouched < RELOAD_EVERY || document.activeElement.matches("input, select");
-      if (!busy && !document.hidden) location.reload();
-    }, RELOAD_EVERY);
+    const keyOf = (node) => `${node.nodeName} ${node.id || (node.dataset?.name ?? "")}`;
+    const spare = new Map();
+    for (const node of old.childNodes) {
+      if (!spare.has(keyOf(node))) spare.set(keyOf(node), []);
+      spare.get(keyOf(node)).push(node);
+    }
+    const children = [...next.childNodes].map((node) => {
+      const twin = spare.get(keyOf(node))?.shift();
+      if (twin) patch(twin, node);
+      return twin ?? node;
+    });
+    for (const node of [...spare.values()].flat()) node.remove();
+    // The child that has the focus would lose it if it were moved, so the others move around it.
+    let place = old.firstChild;
+    for (const node of children) {
+      if (node === place || node.contains(document.activeElement)) place = node.nextSibling;
+      else old.insertBefore(node, place);
+    }
+  }
+
+  const main = document.querySelector("main");
+
+  function update(html) {
+    const next = new DOMParser().parseFromString(html, "text/html");
+    if (next.querySelector("main").dataset.written === main.dataset.written) return;
+    show(next, readRows(next));
+    for (const part of ["main", ".top nav"]) patch(document.querySelector(part), next.querySelector(part));
+    document.title = next.title;
+    rows = readRows(document);
+    tick();
+  }
+
+  function duration(seconds) {
+    const [hours, minutes, rest] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
+    const padded = (number) => String(number).padStart(2, "0");
+    return hours ? `${hours}h${padded(minutes)}m` : minutes ? `${minutes}m${padded(rest)}s` : `${rest}s`;
+  }
+
+  // Times go on between updates, but not for a run that has given no sign of life.
+  function tick() {
+    if (!main.dataset.written) return;
+    const age = Math.max(Date.now() / 1000 - main.dataset.written, 0);
+    const isStale = age > main.dataset.staleAfter;
+    document.getElementById("stale").hidden = !isStale;
+    for (const time of all("[data-running]")) time.textContent = duration(Number(time.dataset.running) + (isStale ? 0 : age));
+  }
+
+  let poller;
+  function poll() {
+    if (!main.dataset.written || document.hidden) return;
+    if (poller && !poller.dataset.loaded) return;
+    poller?.remove();
+    poller = Object.assign(document.createElement("iframe"), { name: POLLER, hidden: true, src: `?${Date.now()}` });
+    poller.addEventListener("load", ({ target }) => (target.dataset.loaded = "yes"));
+    document.body.append(poller);
+  }
+
+  if (main.dataset.written) {
+    addEventListener("message", ({ source, data }) => source && source === poller?.contentWindow && update(data.index));
+    setInterval(poll, POLL_EVERY);
+    setInterval(tick, 500);
+    tick();
   }
 })();

@@ -1,14 +1,11 @@
 """Images travel inside the page as data URLs, where an SVG can neither run nor be opened by itself."""
 
 import base64
-import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
-from harness import limits
 from harness.files import write_whole
 
 SVG = "image/svg+xml"
@@ -38,14 +35,14 @@ def bundled_image(bundle: Mapping[str, Any]) -> tuple[str, bytes] | None:
             text = text.replace("<svg", '<svg xmlns="http://www.w3.org/2000/svg"', 1)
         return kind, text.encode("utf-8", "replace")
     content = base64.b64decode(text)
-    return (found, content) if (found := _type_of(content)) else None
+    return (found, content) if (found := image_type(content)) else None
 
 
 def data_url(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _type_of(content: bytes) -> str | None:
+def image_type(content: bytes) -> str | None:
     return next((kind for kind, beginning in _BEGINNINGS.items() if beginning.match(content)), None)
 
 
@@ -56,32 +53,3 @@ def write_thumbnail(folder: Path, kind: str, content: bytes) -> None:
             f'<image width="160" height="100" href="{data_url(kind, content)}"/></svg>'
         ).encode()
     write_whole(folder / f"thumbnail.{kind.removeprefix('image/').removesuffix('+xml')}", content)
-
-
-class LocalImages:
-    """The image files that Markdown names. Copies are kept, for rendering again without the source."""
-
-    def __init__(self, copies: Path, source_folder: Path | None) -> None:
-        self._copies = copies
-        self._source_folder = source_folder
-        self._room = limits.LOCAL_IMAGE_BYTES
-
-    def find(self, address: str) -> str | None:
-        try:
-            parts = urlsplit(address)
-            name = unquote(parts.path)
-            if parts.scheme or parts.netloc or name.startswith("/"):
-                return None
-            copy = self._copies / f"image-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
-            path = self._source_folder / name if self._source_folder else copy
-            if not path.is_file() or path.stat().st_size > self._room:
-                return None
-            content = path.read_bytes()
-        except (OSError, ValueError):
-            return None
-        if not (kind := _type_of(content)):
-            return None
-        if path != copy:
-            write_whole(copy, content)
-        self._room -= len(content)
-        return data_url(kind, content)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from urllib.parse import unquote
 
 import nh3
-from markupsafe import Markup
 
 from harness.report.html import code
 
@@ -21,27 +20,28 @@ _MATH_TAGS = _words("""
 _MATH_ATTRIBUTES = _words("""
     accent accentunder columnalign depth display displaystyle fence form height largeop linebreak
     linethickness lspace mathcolor mathsize mathvariant maxsize minsize movablelimits notation rspace
-    scriptlevel separator stretchy width
+    scriptlevel separator stretchy symmetric voffset width
 """)
 _STYLES = _words("""
     background-color border border-radius color float font-family font-size font-style font-weight height
     margin-left margin-right max-width padding text-align text-decoration vertical-align white-space width
-    padding-left padding-right
+    padding-left padding-right padding-top padding-bottom border-top border-right border-bottom border-left
+    justify-items math-depth math-shift math-style background line-height margin-top margin-bottom
 """)
-_TAGS = (nh3.ALLOWED_TAGS - {"area", "map"}) | _MATH_TAGS | {"font", "progress", "tfoot"}
+_TAGS = (nh3.ALLOWED_TAGS - {"area", "map"}) | _MATH_TAGS | {"font", "progress", "section", "tfoot"}
 _ATTRIBUTES = {
     **nh3.ALLOWED_ATTRIBUTES,
     **{tag: set(_MATH_ATTRIBUTES) for tag in _MATH_TAGS},
     "*": {"align", "class", "id", "style", "title"},
     "a": {"href", "name"},
     "details": {"open"},
-    "font": {"color"},
+    "font": {"color", "size"},
     "progress": {"max", "value"},
 }
 _CLASSES = code.CLASSES | {"alert", "alert-danger", "alert-info", "alert-success", "alert-warning", "tex"}
 
 
-def sanitized(html: str, find_image: Callable[[str], str | None]) -> Markup:
+def sanitized(html: str, find_image: Callable[[str], str | None]) -> str:
     """`find_image` turns an image's address into a data URL. Where it has none, the `alt` text shows."""
 
     def kept(tag: str, attribute: str, value: str) -> str | None:
@@ -57,13 +57,12 @@ def sanitized(html: str, find_image: Callable[[str], str | None]) -> Markup:
             return None  # it would lead nowhere, or to a file that the notebook wrote
         return value
 
-    return Markup(
-        nh3.clean(
-            html,
-            tags=_TAGS,
-            attributes=_ATTRIBUTES,
-            attribute_filter=kept,
-            url_schemes={"attachment", "data", "http", "https", "mailto"},
-            filter_style_properties=set(_STYLES),
-        )
+    return nh3.clean(
+        html,
+        tags=_TAGS,
+        attributes=_ATTRIBUTES,
+        attribute_filter=kept,
+        clean_content_tags={"audio", "iframe", "script", "style", "svg", "title", "video"},
+        url_schemes={"attachment", "data", "http", "https", "mailto"},
+        filter_style_properties=set(_STYLES),
     )

@@ -1,0 +1,47 @@
+"""HTML that needs its scripts or styles is shown in a frame with no rights, and no network until a click.
+
+A frame's file holds only a second, sandboxed frame. So it is as harmless opened by itself, and its
+policy also keeps the content from navigating away. templates/frame.html has the rest.
+"""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.files import write_whole
+from harness.report.html import templating
+
+_HOST = r"(?:https?:)?//([a-z0-9][a-z0-9.-]*(?::\d+)?)"
+_SCRIPT = re.compile(r"(<script\b[^<>]*>)(.*?)(?:</script\s*>|\Z)", re.IGNORECASE | re.DOTALL)
+_IN_TAG = re.compile(
+    rf"""<(?:script|iframe|img|video|audio|source|embed|object)\b[^<>]{{0,1000}}?\s(?:src|data)\s*=\s*["']?{_HOST}
+       | <link\b(?=[^<>]{{0,1000}}stylesheet)[^<>]{{0,1000}}?\shref\s*=\s*["']?{_HOST}""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# The address of a script, of a package on a CDN, or of a map's tiles.
+_IN_SCRIPT = re.compile(
+    rf"""["'`]{_HOST}(?:/npm/|/[^\s"'`]{{0,300}}(?:\.m?js\b|\.min["']|@\d|\{{z\}}))""", re.IGNORECASE
+)
+_SCRIPT_HEAD = 20_000  # a loader names its hosts early; a whole library names many that it never asks
+
+
+def hosts_needed(html: str) -> list[str]:
+    """The hosts that this HTML is seen to load from. Its frame names any other when it is asked for."""
+    if "srcdoc=" in html:
+        for entity, sign in (("&lt;", "<"), ("&gt;", ">"), ("&quot;", '"'), ("&#x27;", "'")):
+            html = html.replace(entity, sign)
+    hosts = [tag or link for tag, link in _IN_TAG.findall(_SCRIPT.sub(r"\1", html))]
+    hosts += [host for _, code in _SCRIPT.findall(html) for host in _IN_SCRIPT.findall(code[:_SCRIPT_HEAD])]
+    return list(dict.fromkeys(host.lower() for host in hosts))
+
+
+def without_scripts(html: str) -> str:
+    return _SCRIPT.sub("", html)
+
+
+def write_frame(path: Path, html: str, hosts: Sequence[str], *, with_assets: bool = False) -> None:
+    """Only HTML of our own may run the scripts among the report's assets."""
+    page = templating.render(
+        "frame.html", "", title=path.stem, html=html, hosts=hosts, with_assets=with_assets
+    )
+    write_whole(path, page)

@@ -1,0 +1,108 @@
+"""The files that Markdown and outputs name by a relative address: images, pages, scripts, sound and video."""
+
+import hashlib
+import mimetypes
+import posixpath
+import re
+from collections.abc import Sequence
+from html import escape, unescape
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from harness import limits
+from harness.files import write_whole
+from harness.masking.masker import Masker
+from harness.report.html.outputs.images import SVG, data_url, image_type
+
+_SOURCE = re.compile(
+    r"""<script(?:\s(?![^<>]*\bsrc=)[^<>]*)?>.*?(?:</script\s*>|\Z)   # what it holds are no tags
+      | (?P<start> <(?P<tag>iframe|embed|object|img|video|audio|source|script|link) \b[^<>]{0,1000}? \s )
+        (?P<attribute>src|data|href) \s*=\s* (?P<address> "[^"]*" | '[^']*' | [^\s"'<>]+ )""",
+    re.VERBOSE | re.DOTALL | re.IGNORECASE,
+)
+_SHOWN_TYPES = ("audio/", "video/", "text/", "application/javascript", "application/json")
+_DEEPEST = 3  # pages in pages
+
+
+class LocalFiles:
+    """Looks in each of `folders`. Masked copies are kept in `copies`, for rendering again without them."""
+
+    def __init__(self, copies: Path, folders: Sequence[Path], masker: Masker | None) -> None:
+        self._copies, self._folders, self._masker = copies, folders, masker
+        self._room = limits.LOCAL_IMAGE_BYTES
+        self._problems: dict[str, str] = {}
+
+    def take_problems(self) -> list[str]:
+        """A sentence for each file that could not be shown, since the last call."""
+        problems, self._problems = self._problems, {}
+        return [f"{name[:200]} is not shown: {why}." for name, why in problems.items()]
+
+    def image(self, address: str) -> str | None:
+        """As a data URL."""
+        found = self._read(address, "", only_images=True)
+        return data_url(*found) if found else None
+
+    def embedded_in(self, html: str, base: str = "", depth: int = _DEEPEST) -> str:
+        """The HTML with the files that it names inside it, since its frame can read none."""
+
+        def embedded(match: re.Match[str]) -> str:
+            address = unescape(match["address"] or "").strip("\"'")
+            if not is_local(address):
+                return match[0]
+            found = self._read(address, base) if depth else None
+            if not found:
+                return f"{match['start']}data-missing"
+            kind, content = found
+            if kind == "text/html":
+                folder = posixpath.dirname(posixpath.join(base, address))
+                page = self.embedded_in(content.decode("utf-8", "replace"), folder, depth - 1)
+                if match["tag"].lower() == "iframe":
+                    return f'{match["start"]}srcdoc="{escape(page)}"'
+                content = page.encode()
+            elif kind.startswith("text/") and match["tag"].lower() == "iframe":
+                kind = "text/plain;charset=utf-8"  # a browser would download a table
+            return f'{match["start"]}{match["attribute"]}="{data_url(kind, content)}"'
+
+        return _SOURCE.sub(embedded, html)
+
+    def _read(self, address: str, base: str, *, only_images: bool = False) -> tuple[str, bytes] | None:
+        if not is_local(address):
+            return None
+        name = unquote(posixpath.join(base, re.split("[?#]", address)[0]))
+        try:
+            return self._copied(name, only_images)
+        except ValueError as why:
+            self._problems[name] = str(why)
+            return None
+
+    def _copied(self, name: str, only_images: bool) -> tuple[str, bytes]:
+        copy = self._copies / f"image-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+        places = [] if name.startswith("/") else [*(folder / name for folder in self._folders), copy]
+        try:
+            path = next((path for path in places if path.is_file()), None)
+            if not path:
+                raise ValueError("it was not found. Give a path relative to the notebook")
+            if path.stat().st_size > self._room:
+                raise ValueError("it is too large for the page. Keep it with `artifacts`")
+            content = path.read_bytes()
+        except OSError as error:
+            raise ValueError(error.strerror) from None
+        kind = image_type(content) or ("" if only_images else mimetypes.guess_type(name)[0] or "")
+        if not image_type(content) and not kind.startswith(_SHOWN_TYPES):
+            raise ValueError("the page cannot show a file of this type. Keep it with `artifacts`")
+        if self._masker and (kind == SVG or kind.startswith(("text/", "application/"))):
+            content = self._masker.mask(content.decode("utf-8", "surrogateescape")).encode(
+                "utf-8", "surrogateescape"
+            )
+        if path != copy:
+            write_whole(copy, content)
+        self._room -= len(content)
+        return kind, content
+
+
+def is_local(address: str) -> bool:
+    try:
+        parts = urlsplit(address)
+    except ValueError:
+        return False
+    return bool(parts.path) and not parts.scheme and not parts.netloc
