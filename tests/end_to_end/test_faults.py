@@ -1,7 +1,9 @@
 """Signals, kills and a full disk: each notebook keeps one true status, and nothing is left behind."""
 
+import contextlib
 import signal
 
+import psutil
 import pytest
 
 from tests.processes import WatchedRun
@@ -48,7 +50,7 @@ def statuses(project):
     return {name: result["status"] for name, result in stored_results(project / "reports").items()}
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_signal_cancels_in_order_and_leaves_a_whole_report(project, number):
     with WatchedRun(project, "-j", 2) as run:
         both_started(project)
@@ -117,7 +119,7 @@ def test_lost_worker_earns_one_more_attempt(project, victim):
     assert (project / "a-1.torn").exists()
 
 
-def test_what_a_killed_keeper_leaves_ends_at_once(project):
+def test_what_a_killed_supervisor_leaves_ends_at_once(project):
     with WatchedRun(project, "b", "-j", 1) as run:
         wait_until((project / "b-1.started").exists)
         [sleeper] = run.processes("sleep 999")
@@ -134,6 +136,51 @@ def test_worker_lost_twice_is_an_error(project):
             run.agent().kill()
         assert run.driver.wait(60) == 3
     assert statuses(project) == {"quick": "passed", "a": "error", "b": "error", "last": "skipped"}
+
+
+@pytest.mark.parametrize("victim", ["agent", "attempt"])
+def test_timeout_holds_when_a_process_of_ours_is_stopped(project, victim):
+    with WatchedRun(project, "b", "-j", 1, "--timeout", "8s") as run:
+        wait_until((project / "b-1.started").exists)
+        forks = [one for one in run.processes("workers.agent") if one.ppid() == run.agent().pid]
+        for process in forks if victim == "attempt" else [run.agent()]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.suspend()
+        assert run.driver.wait(120) == 1, run.output
+        wait_until(lambda: not run.leftovers())
+    assert statuses(project)["b"] == "timeout"
+
+
+def test_last_failed_after_a_kill_runs_what_failed_or_was_cancelled(project):
+    write_notebook(project / "bad.ipynb", "assert __import__('os').path.exists('go')")
+    write_registry(project, "notebooks: [quick.ipynb, bad.ipynb, {name: b, path: waits.ipynb}]")
+    (project / "go").touch()
+    assert nbharness(project, "run", "-j", 1).returncode == 0
+    for name in ("go", "b-1.started"):
+        (project / name).unlink()
+    (project / ".nbharness/history.json").unlink()  # so that they run in the registry's order
+    with WatchedRun(project, "-j", 1) as run:
+        wait_until((project / "b-1.started").exists)
+        wait_until(lambda: '"passed"' in (project / ".nbharness/last-run.json").read_text())
+        run.driver.kill()
+        wait_until(lambda: not run.leftovers())
+    red = (project / "reports/events.jsonl").read_text()
+    empty = nbharness(project, "run", "quick", "--last-failed")
+    assert (empty.returncode, "is left as it is" in empty.stdout) == (0, True)
+    assert (project / "reports/events.jsonl").read_text() == red
+    (project / "go").touch()
+    assert nbharness(project, "run", "--last-failed", "-j", 1).returncode == 0
+    assert statuses(project) == {"bad": "passed", "b": "passed"}
+
+
+def test_durations_ignore_a_clock_that_is_set_back(project):
+    (project / "clock").mkdir()
+    (project / "clock/sitecustomize.py").write_text(
+        "import time; real, began = time.time, time.time(); time.time = lambda: 2 * began - real()"
+    )
+    assert nbharness(project, "run", "quick", env={"PYTHONPATH": str(project / "clock")}).returncode == 0
+    [attempt] = stored_results(project / "reports")["quick"]["attempts"]
+    assert attempt["duration"] > 0 and all(phase["duration"] >= 0 for phase in attempt["phases"])
 
 
 def test_second_run_into_the_same_folder_is_refused(project):
