@@ -21,7 +21,7 @@ from benchmarks.chaos_checks import EXPECTED, violations, write_suite
 from tests.cluster.control_plane import Relay, control_plane
 from tests.processes import WatchedRun
 
-HANG_SECONDS = 180
+HANG_SECONDS = 240
 
 
 def kernels(run):
@@ -50,7 +50,13 @@ VICTIMS = {
     "raylet": lambda run: run.processes("raylet/raylet"),
     "ray store": lambda run: run.processes("gcs/gcs_server"),
 }
-SIGNALS = {"SIGINT": signal.SIGINT, "SIGTERM": signal.SIGTERM, "SIGKILL": signal.SIGKILL}
+STOPPED = "stopped "  # before a victim's name: it gets SIGSTOP, and never SIGCONT
+SIGNALS = {
+    "SIGINT": signal.SIGINT,
+    "SIGTERM": signal.SIGTERM,
+    "SIGHUP": signal.SIGHUP,
+    "SIGKILL": signal.SIGKILL,
+}
 
 
 def strike(fault, run, relay, chance):
@@ -64,15 +70,16 @@ def strike(fault, run, relay, chance):
         time.sleep(chance.uniform(0.2, 4))
         relay.restore()
     else:
-        return kill_one(VICTIMS[fault], run, chance)
+        number = signal.SIGSTOP if fault.startswith(STOPPED) else signal.SIGKILL
+        return hit_one(VICTIMS[fault.removeprefix(STOPPED)], number, run, chance)
     return True
 
 
-def kill_one(victims, run, chance):
+def hit_one(victims, number, run, chance):
     """As soon as there is one, so that a slow machine is spared nothing."""
     while run.driver.poll() is None:
         with contextlib.suppress(IndexError, psutil.Error):
-            chance.choice(list(filter(None, victims(run)))).kill()
+            chance.choice(list(filter(None, victims(run)))).send_signal(number)
             return True
         time.sleep(0.05)
     return False
@@ -83,6 +90,7 @@ def one_run(seed, plane):
     chance = random.Random(seed)
     uses_cluster = plane is not None and seed % 3 == 0
     kinds = [*VICTIMS, "kernel", "attempt", *SIGNALS, *(["API server"] * 5 if uses_cluster else [])]
+    kinds += [STOPPED + victim for victim in VICTIMS]
     span = 12 if uses_cluster else 6  # about a whole run, start-up and clean-up included
     faults = sorted((chance.uniform(0, span), chance.choice(kinds)) for _ in range(chance.randint(1, 4)))
     folder = Path(tempfile.mkdtemp(prefix=f"chaos-{seed}-"))

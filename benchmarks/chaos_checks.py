@@ -29,6 +29,7 @@ WORKS = """
 """
 PROVES = "open(os.environ['NBHARNESS_OUTPUT_DIR'] + '/proof', 'w').write(name); print('the', 'end')"
 LEFTOVER_SECONDS = 15
+TIMEOUT = 40  # what ends an attempt whose processes were stopped
 
 
 def write_suite(folder, uses_cluster):
@@ -43,7 +44,7 @@ def write_suite(folder, uses_cluster):
         "shared": {"workload": uses_cluster},
     }
     entries = [{"name": name, "path": "nb.ipynb", **settings.get(name, {})} for name in EXPECTED]
-    write_registry(folder, {"notebooks": entries})
+    write_registry(folder, {"defaults": {"timeout": TIMEOUT}, "notebooks": entries})
 
 
 def violations(folder, run, struck, plane):
@@ -92,6 +93,7 @@ def _untruth(output, result, struck, was_signalled):
         "failed": "kernel" in struck and "kernel died" in result["reason"],
         "error": any(fault != "kernel" and not fault.startswith("SIG") for fault in struck)
         or len(struck) > 1,
+        "timeout": any(fault.startswith("stopped") for fault in struck),
         "cancelled": was_signalled,
         "skipped": name == "second",
     }

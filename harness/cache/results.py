@@ -7,14 +7,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter
 
 from harness.cache.fingerprint import DEPENDENCIES, Fingerprint, Fingerprints, NotCacheable
 from harness.cache.project import digest
 from harness.cache.refresh import code_numbers, prose_of, refresh
-from harness.cache.store import LONGEST_AGE, Damaged, Store, StoredPass
+from harness.cache.store import LONGEST_AGE, Damaged, Store
 from harness.execution.job import attempt_folder
 from harness.masking.masker import Masker
 from harness.model.options import Options
@@ -39,7 +38,7 @@ class _Seen:
 
 
 class ResultCache:
-    """`look_up` comes before the run, `keep` after each notebook that ran, and `close` last.
+    """`look_up` and `deliver` come before the run, `keep` after each notebook that ran, and `close` last.
 
     Fingerprints are taken before anything runs. Whatever goes wrong here, the notebook just runs.
     """
@@ -51,15 +50,17 @@ class ResultCache:
         self._notebooks = {notebook.name: notebook for notebook in plan.notebooks}
         self._fingerprints = Fingerprints(plan, options, output)
         self._store = Store(plan.state_folder)
+        self._staging: Path | None = None
         self._seen: dict[str, _Seen] = {}
         self._origins: dict[str, str] = {}  # the run that each hit comes from
 
-    def look_up(self, names: Collection[str], restore: bool) -> None:
-        """With `restore`, the files of each hit are put into the output folder."""
+    def look_up(self, names: Collection[str], staging: Path | None) -> None:
+        """The files of each hit are unpacked in `staging`, until `deliver`."""
+        self._staging = staging
         needs = {name: self._notebooks[name].depends_on for name in names}
         for name in (name for name in TopologicalSorter(needs).static_order() if name in needs):
             try:
-                self._look_up(self._notebooks[name], restore)
+                self._look_up(self._notebooks[name])
             except NotCacheable as reason:
                 self.misses[name] = str(reason)
             except UnreadableNotebook:
@@ -67,7 +68,12 @@ class ResultCache:
             except (Damaged, ValueError, LookupError, TypeError, AttributeError):
                 log.exception("the cached pass of %s cannot be used", name)
                 self.misses[name] = "its cached pass was damaged"
-                shutil.rmtree(self._output / attempt_folder(name, 1), ignore_errors=True)
+
+    def deliver(self) -> None:
+        for folder in (attempt_folder(name, 1) for name in self.hits):
+            assert self._staging
+            (self._output / folder).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(self._staging / folder, self._output / folder)
 
     def keep(self, result: NotebookResult) -> str:
         """Return a warning if it could not be kept. Call this before its page is written."""
@@ -101,7 +107,7 @@ class ResultCache:
         except OSError:
             log.exception("the cache could not be pruned")
 
-    def _look_up(self, notebook: Notebook, restore: bool) -> None:
+    def _look_up(self, notebook: Notebook) -> None:
         name, path = notebook.name, self._plan.root / notebook.path
         modified = path.stat().st_mtime_ns if path.exists() else 0
         source = read_notebook(path)
@@ -120,16 +126,11 @@ class ResultCache:
         if not 0 <= time.time() - stored.passed_at + 60 <= LONGEST_AGE:
             raise NotCacheable("its last pass is more than a week old")
         attempt = _moved(_ATTEMPT.validate_python(stored.attempt), stored.folder, attempt_folder(name, 1))
-        if restore:
-            self._restore(name, stored, attempt, seen, source)
+        if self._staging:
+            self._store.unpack(stored, self._staging / attempt_folder(name, 1))
+            if stored.prose != seen.prose:
+                refresh(attempt, self._staging, source, stored.code_numbers, self._masker)
         self.hits[name], self._origins[name] = attempt, stored.run_id
-
-    def _restore(
-        self, name: str, stored: StoredPass, attempt: Attempt, seen: _Seen, source: dict[str, Any]
-    ) -> None:
-        self._store.unpack(stored, self._output / attempt_folder(name, 1))
-        if stored.prose != seen.prose:
-            refresh(attempt, self._output, source, stored.code_numbers, self._masker)
 
 
 def _moved(attempt: Attempt, old: str, new: str) -> Attempt:

@@ -4,21 +4,26 @@ import contextlib
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from harness.cli.flags import PATH, cluster_flags, selection_flags
 from harness.cli.printing import say
 
+if TYPE_CHECKING:
+    from harness.runner.run import Run
+
+STUCK_SECONDS = 20
 SHOW_CURSOR = b"\x1b[?25h\n"
 
 
 @click.command("run")
 @selection_flags
 @click.option("-j", "--jobs", metavar="N", help="At most N notebooks at once. Default: as many as fit.")
-@click.option("--gpus", metavar="N", help="GPUs that embedded Ray offers. Default: those it finds.")
+@click.option("--gpus", metavar="N", help="GPUs that embedded Ray offers. Default: NVIDIA's that it finds.")
 @click.option("--python", metavar="PATH", help="The interpreter of the kernels.")
 @click.option("--timeout", metavar="TIME", help="For each notebook: 90s, 10m, 1h30m.")
 @click.option("--retries", metavar="N", help="Further attempts after a failure or timeout.")
@@ -46,6 +51,7 @@ SHOW_CURSOR = b"\x1b[?25h\n"
 def command(**flags: Any) -> None:
     """Run notebooks and write the report."""
     _on_signals(_exit_now)
+    from harness import threads
     from harness.request import read_options
     from harness.runner.run import Run
 
@@ -55,12 +61,31 @@ def command(**flags: Any) -> None:
         say(run.forecast())
         return
 
+    signals: list[int] = []
+
     def interrupt(number: int) -> None:
         _on_signals(_exit_now)
+        signals.append(number)
         run.interrupt(number)
 
     _on_signals(interrupt)
+    threads.start("last resort", lambda: _exit_if_stuck(run, signals))
     sys.exit(run.execute().exit_status)
+
+
+def _exit_if_stuck(run: "Run", signals: list[int]) -> None:
+    """A signal and --run-timeout hold even if the dispatcher, which enforces them, is stuck itself."""
+    last_tick, silent_seconds = 0.0, 0
+    while True:
+        time.sleep(1)
+        dispatcher = run.dispatcher
+        is_due = dispatcher and (signals or dispatcher.is_past_run_timeout)
+        silent_seconds = (
+            silent_seconds + 1 if dispatcher and is_due and dispatcher.last_tick == last_tick else 0
+        )
+        last_tick = dispatcher.last_tick if dispatcher else 0
+        if silent_seconds >= STUCK_SECONDS:
+            os._exit(128 + signals[0] if signals else 1)
 
 
 def _on_signals(handler: Callable[[int], None]) -> None:

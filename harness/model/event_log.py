@@ -16,6 +16,8 @@ from harness.model.results import Results, advance
 
 EVENT_LOG = "events.jsonl"
 RESULTS_FILE = "results.json"
+DEBUG_LOGS = ("debug.log", "nbharness-debug.log")  # the second, where the user has a file of the first name
+DEBUG_HEADER = "nbharness debug log\n"
 _OPENING = b'{"event": "RunStarted"'
 _OUR_RESULTS = re.compile(rb'\{\s*"version": \d+,\s*"generator": "nbharness"')
 
@@ -106,7 +108,16 @@ def is_event_log(path: Path) -> bool:
 
 def is_report(folder: Path) -> bool:
     """Whether a run or a merge wrote into this folder."""
-    return is_event_log(folder / EVENT_LOG) or bool(_OUR_RESULTS.match(_head(folder / RESULTS_FILE)))
+    return is_event_log(folder / EVENT_LOG) or has_our_results(folder) or bool(debug_log_of(folder))
+
+
+def has_our_results(folder: Path) -> bool:
+    return bool(_OUR_RESULTS.match(_head(folder / RESULTS_FILE)))
+
+
+def debug_log_of(folder: Path) -> Path | None:
+    paths = (folder / name for name in DEBUG_LOGS)
+    return next((path for path in paths if _head(path).startswith(DEBUG_HEADER.encode())), None)
 
 
 def _head(path: Path) -> bytes:

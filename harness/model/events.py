@@ -24,6 +24,7 @@ class RunStarted(Event):
     harness: str = ""
     fail_on: list[str] = field(default_factory=list)
     may_be_empty: bool = False
+    notes: list[str] = field(default_factory=list)  # they turn nothing red
     version: int = EVENTS_VERSION
 
 

@@ -164,6 +164,7 @@ class Plan:
     cluster: ClusterSpec = ClusterSpec()
     may_be_empty: bool = False  # --changed-since, --last-failed or --shard left nothing: not a mistake
     warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # worth saying, but never red
     secrets: tuple[str, ...] = ()  # of the whole registry, since kernels inherit every variable
     all_paths: frozenset[str] = frozenset()  # of the whole registry's notebooks, and of their paired files
 

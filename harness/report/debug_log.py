@@ -10,9 +10,7 @@ from pathlib import Path
 
 from harness import limits
 from harness.masking.masker import Masker
-
-DEBUG_LOG = "debug.log"
-HEADER = "nbharness debug log\n"
+from harness.model.event_log import DEBUG_HEADER, DEBUG_LOGS, debug_log_of
 
 # Runs in one process share the logger, and each one's threads inherit this.
 _current = contextvars.ContextVar["DebugLog | None"]("debug_log", default=None)
@@ -24,11 +22,11 @@ class DebugLog(logging.Handler):
     def __init__(self, output: Path, masker: Masker) -> None:
         super().__init__()
         self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s [%(threadName)s] %(message)s"))
-        self._path, self._masker = output / DEBUG_LOG, masker
+        self._path, self._masker = debug_log_of(output) or _free_name(output), masker
         self._room = limits.DEBUG_LOG_BYTES // 2
         self._tail: deque[bytes] = deque()
         self._tail_bytes = self._left_out = 0
-        self._add(HEADER)
+        self._add(DEBUG_HEADER)
 
     def emit(self, record: logging.LogRecord) -> None:
         if _current.get() is self:
@@ -66,6 +64,11 @@ class DebugLog(logging.Handler):
     def _write(self, data: bytes) -> None:
         with contextlib.suppress(OSError), self._path.open("ab") as file:  # the event log reports a full disk
             file.write(data)
+
+
+def _free_name(output: Path) -> Path:
+    usual, other = (output / name for name in DEBUG_LOGS)
+    return other if os.path.lexists(usual) else usual
 
 
 @contextlib.contextmanager

@@ -13,10 +13,9 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from harness.errors import UsageError
-from harness.model.event_log import EVENT_LOG, is_event_log, read_results
+from harness.model.event_log import EVENT_LOG, debug_log_of, is_event_log, read_results
 from harness.model.records import Attempt, Status
 from harness.model.results import NotebookResult, Results
-from harness.report.debug_log import DEBUG_LOG
 from harness.report.folder import claim_output
 from harness.report.html.layout import ASSETS_FOLDER, attempt_folder, shared_libraries
 from harness.report.totals import all_notebooks
@@ -161,7 +160,8 @@ def _files_below(folder: Path) -> Iterator[Path]:
 
 def _copy(run: StoredRun, destination: Path) -> None:
     """Only what the run wrote, and no link: its folder may be a project's own."""
-    paths = {run.folder / path for path in (EVENT_LOG, DEBUG_LOG, *_cluster_logs(run.results))}
+    paths = {run.folder / path for path in (EVENT_LOG, *_cluster_logs(run.results))}
+    paths.update(filter(None, [debug_log_of(run.folder)]))
     for notebook in run.results.notebooks:
         for attempt in notebook.attempts:
             paths.update(run.folder / path for path in _files_of(attempt))

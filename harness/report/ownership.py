@@ -4,21 +4,29 @@ The folder may be a project's own (`-o .`), with its own `notebooks/` and `asset
 only if a report's record is there and the file has a name that we write.
 """
 
+import contextlib
 import json
 import os
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from harness.model.event_log import EVENT_LOG, RESULTS_FILE, is_event_log, is_report
-from harness.report.debug_log import DEBUG_LOG
+from harness.model.event_log import (
+    EVENT_LOG,
+    RESULTS_FILE,
+    debug_log_of,
+    has_our_results,
+    is_event_log,
+)
 from harness.report.formats.junit import JUNIT_FILE
 from harness.report.formats.summary import SUMMARY_FILE
 from harness.report.html.layout import INDEX_FILE, assets
 
 # The records come last, so that a removal that is broken off can be taken up again.
-_TOP_FILES = (INDEX_FILE, DEBUG_LOG, JUNIT_FILE, SUMMARY_FILE, RESULTS_FILE, EVENT_LOG)
+_TOP_FILES = (INDEX_FILE, JUNIT_FILE, SUMMARY_FILE, RESULTS_FILE, EVENT_LOG)
+COVERAGE_FILES = (".coverage", "coverage.xml")
 _FOLDERS = ("assets", "cluster", "notebooks", "runs")
 _IN_NOTEBOOK_FOLDER = re.compile(r"index\.html|attempt-\d+")
 _PARTIAL = re.compile(r"\.[0-9a-f]{8}\.partial")  # what a kill leaves of `write_whole`
@@ -27,10 +35,11 @@ _PARTIAL = re.compile(r"\.[0-9a-f]{8}\.partial")  # what a kill leaves of `write
 def report_files(output: Path) -> list[Path]:
     """The files and whole folders of the report that is there, in an order that is safe to remove them in."""
     named = _named_in_log(output)
-    if named is None and not is_report(output):
-        return []
+    debug_logs = list(filter(None, [debug_log_of(output)]))
+    if named is None and not has_our_results(output):
+        return debug_logs
     folders, cluster_logs = named or ([], [])
-    ours = [*cluster_logs, *assets(output)]
+    ours = [*debug_logs, *_coverage_files(output), *cluster_logs, *assets(output)]
     ours += [path for folder in folders for path in _matching(folder, _IN_NOTEBOOK_FOLDER)]
     ours += [path for folder in (*folders, output / "assets", output) for path in _matching(folder, _PARTIAL)]
     if named is None:  # a merged report: each of its runs has a log of its own
@@ -48,6 +57,15 @@ def in_the_way(output: Path, ours: Iterable[Path], folders: Iterable[str]) -> Pa
         written += [*_matching(folder, _IN_NOTEBOOK_FOLDER), folder.parent.parent / EVENT_LOG]
     known = set(ours)
     return next((path for path in written if path not in known and os.path.lexists(path)), None)
+
+
+def _coverage_files(output: Path) -> list[Path]:
+    """Other tools write files of these names too, so they are ours only after a run with --cov."""
+    with contextlib.suppress(OSError, ValueError), (output / EVENT_LOG).open("rb") as log:
+        last = next(iter(deque(log, maxlen=1)), b"")
+        if _parsed(last).get("coverage") is not None:
+            return [output / name for name in COVERAGE_FILES]
+    return []
 
 
 def _matching(folder: Path, pattern: re.Pattern[str]) -> list[Path]:

@@ -93,6 +93,8 @@ class AttemptThread:
     def end(self, verdict: Verdict) -> None:
         """Cut the cells and the wait for `must_complete` short. The step that is cut words the verdict."""
         with self._lock:
+            if self._phase is Phase.DEBUGGER and verdict.status is not Status.CANCELLED:
+                return  # it has failed already, and somebody is looking at why
             if not self.ending:
                 self.ending = verdict
                 if self._phase is None or self._phase in _TIMED:
@@ -219,7 +221,7 @@ class AttemptThread:
         with context.workers.slot(self._state.kernel, here_only, self._cancelled, self._say_waiting) as slot:
             if not slot or self._cancelled.is_set():
                 raise EarlyEnd(self.ending or NO_VERDICT)
-            context.post(AttemptProgressed(self, AttemptPlaced(self.name)))
+            context.post(AttemptProgressed(self, AttemptPlaced(self.name, slot.machine)))
             self._run_in(slot)
 
     def _say_waiting(self) -> None:

@@ -62,7 +62,7 @@ class Dispatcher:
         self._running: dict[str, AttemptThread] = {}
         self._tasks: dict[int, tuple[str, float]] = {}  # background work: its name, and when it is overdue
         self._task_numbers = itertools.count()
-        self._began = self._last_tick = self._last_heartbeat = time.monotonic()
+        self._began = self.last_tick = self._last_heartbeat = time.monotonic()
         self._is_cancelled = False
         self._abandon_at = math.inf
         self.ending = events.RunFinished()
@@ -71,6 +71,10 @@ class Dispatcher:
     @property
     def is_busy(self) -> bool:
         return bool(self._running or self._tasks)
+
+    @property
+    def is_past_run_timeout(self) -> bool:
+        return time.monotonic() - self._began > (self._options.run_timeout or math.inf)
 
     def run(self, refusals: Sequence[messages.NotebookRefused]) -> None:
         for refusal in refusals:
@@ -86,7 +90,7 @@ class Dispatcher:
             pass
         else:
             self._handle(news)
-        if time.monotonic() - self._last_tick >= TICK_SECONDS:
+        if time.monotonic() - self.last_tick >= TICK_SECONDS:
             self._tick()
 
     def in_background(self, name: str, work: Callable[[], object], seconds: float) -> None:
@@ -128,7 +132,10 @@ class Dispatcher:
             case RayMachines(present, possible):
                 self._reporters.publish(events.MachinesChanged(present))
                 offered = (*present.values(), *possible)
-                self._tell_scheduler(messages.MachinesOffered(offered, bool(self._options.ray_address)))
+                cores = {name: size.cpus for name, size in present.items()}
+                self._tell_scheduler(
+                    messages.MachinesOffered(offered, bool(self._options.ray_address), cores)
+                )
             case ClusterCapacity():
                 self._tell_scheduler(messages.ClusterObserved(news))
             case messages.PodsGone() | messages.ClusterLost():
@@ -150,9 +157,9 @@ class Dispatcher:
             self._fail(reason)
 
     def _tick(self) -> None:
-        self._last_tick = now = time.monotonic()
+        self.last_tick = now = time.monotonic()
         limit = self._options.run_timeout
-        if limit and now - self._began > limit and not (self._is_cancelled or self._scheduler.done):
+        if limit and self.is_past_run_timeout and not (self._is_cancelled or self._scheduler.done):
             self.ending = replace(self.ending, timed_out=True)
             self._cancel(f"the run passed its --run-timeout of {format_duration(limit)}", CANCEL_GRACE)
         if self._reporters.failure:
@@ -246,9 +253,10 @@ class Dispatcher:
 
     def _finish(self, command: messages.FinishNotebook) -> None:
         name, results = command.name, self._reporters.results
+        reason = self._context.masker.mask(command.reason)
         if cached := self._ledger.cached_attempt(name):
             self._reporters.publish(events.AttemptFinished(name, cached))
         self._reporters.publish(
-            events.NotebookFinished(name, command.status, command.reason, command.unrunnable, bool(cached))
+            events.NotebookFinished(name, command.status, reason, command.unrunnable, bool(cached))
         )
         self._ledger.notebook_finished(results[name], self.in_background)

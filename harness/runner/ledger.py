@@ -15,7 +15,10 @@ from harness.model.records import Attempt, Status
 from harness.model.results import NotebookResult, Results
 from harness.registry.selection.last_run import remember_statuses
 from harness.runner.attempts import RunContext
+from harness.runner.export import Export
+from harness.runner.inbox import InfrastructureFailed
 from harness.runner.pages import write_pages
+from harness.runner.shared_folders import SharedFolders
 from harness.scheduling.history import History
 from harness.scheduling.messages import StartAttempt
 
@@ -32,11 +35,18 @@ class Ledger:
     """Called by the dispatcher alone. It saves as the run goes, so that a kill loses nothing red."""
 
     def __init__(
-        self, plan: Plan, options: Options, history: History, context: RunContext, cache: "ResultCache | None"
+        self,
+        plan: Plan,
+        options: Options,
+        history: History,
+        context: RunContext,
+        cache: "ResultCache | None",
+        export: Export | None,
     ) -> None:
         self._plan, self._options, self._history, self._context = plan, options, history, context
         self._notebooks = {notebook.name: notebook for notebook in plan.notebooks}
-        self._cache = cache
+        self._cache, self._export = cache, export
+        self._folders = SharedFolders(plan.root, context.output)
         self._hits: list[NotebookResult] = []
         self._warned: set[str] = set()
         self._keys = itertools.count(1)
@@ -47,6 +57,7 @@ class Ledger:
 
     def attempt_started(self, command: StartAttempt, results: Results) -> Job:
         notebook, options = self._notebooks[command.name], self._options
+        self._folders.started(notebook)
         return Job(
             notebook,
             command.attempt,
@@ -69,12 +80,15 @@ class Ledger:
         """May add warnings to the attempt, which has not been published yet."""
         notebook = self._notebooks[name]
         self._history.record(notebook, attempt)
+        if (hint := self._folders.ended(notebook, attempt.status)) and not attempt.requeued:
+            attempt.warnings.append(self._context.masker.mask(hint))
         if notebook.xfail and attempt.status.is_pass:
             reason = self._context.masker.mask(notebook.xfail)
             attempt.warnings.append(f'it passed, though it has xfail ("{reason}"). Remove that key')
 
     def notebook_finished(self, result: NotebookResult, in_background: InBackground) -> None:
-        self._unsaved[result.name] = result.status
+        is_red = result.status.is_pass and result.warnings and "warning" in self._options.fail_on
+        self._unsaved[result.name] = Status.FAILED if is_red else result.status
         if result.cached:
             self._hits.append(result)
         elif result.page:
@@ -95,6 +109,12 @@ class Ledger:
             if self._cache and (warning := self._cache.keep(result)) and warning not in self._warned:
                 self._warned.add(warning)
                 self._context.post(RunWarned(warning))
+            if self._export and (
+                refusal := self._export.write(result, self._context.output, self._context.masker)
+            ):
+                self._context.post(
+                    (RunWarned if refusal.by_design else InfrastructureFailed)(refusal.message)
+                )
         write_pages(self._context, [(result, self._notebooks[result.name].cwd) for result in results])
 
     def save_if_due(self, now: float) -> None:
@@ -102,6 +122,11 @@ class Ledger:
             began = time.thread_time()
             self.save()
             self._next_save = now + (time.thread_time() - began) / SAVE_SHARE
+
+    def close(self) -> None:
+        self.save()
+        if self._cache:
+            self._cache.close()
 
     def save(self) -> None:
         self._history.save()

@@ -56,6 +56,7 @@ def start_event(
         __version__,
         list(options.fail_on),
         plan.may_be_empty,
+        [masker.mask(note) for note in plan.notes],
     )
 
 

@@ -56,7 +56,7 @@ def filled(tmp_path_factory):
     write_registry(root, REGISTRY)
     for name in ("data/a.csv", "src/lib.py", "README.md"):
         write(root, name, "1")
-    write(root, ".gitignore", "*.log\ndata/\n")
+    write(root, ".gitignore", "*.log\nterminal-*\ndata/\n")
     subprocess.run(["git", "init", "-q"], cwd=root, check=True)
     assert nbharness(root, "run", "--cache", "-j", 1, env=SECRET).returncode == 1
     return root
@@ -86,7 +86,8 @@ def misses(root, **flags):
     options = read_options(registry=root / "notebooks.yaml", **flags)
     plan = load_plan(options)
     cache = ResultCache(plan, options, root / "reports", "next", Masker())
-    cache.look_up([notebook.name for notebook in plan.notebooks], restore=True)
+    cache.look_up([notebook.name for notebook in plan.notebooks], root.parent / "staging")
+    cache.deliver()
     return {name: reason for name, reason in cache.misses.items() if name not in NEVER}
 
 

@@ -29,7 +29,7 @@ def test_services_start_once_come_back_explain_themselves_and_end_with_the_run(t
     with socket.create_server(("127.0.0.1", 0)) as squatter:
         services = {
             "web": {
-                "run": f"echo $$ >> starts; sleep 1; exec {sys.executable} -m http.server -b 127.0.0.1 {port}",
+                "run": f"echo $$ >>starts; sleep 1; exec {sys.executable} -m http.server -b 127.0.0.1 {port}",
                 "port": port,
             },
             "broken": {"run": "echo no such service $TOKEN; exit 7", "port": free_port()},

@@ -17,13 +17,14 @@ RECORDS = {
     "ClusterFacts": "name version nodes capacity",
     "Frame": "location code variables",
     "PhaseTime": "phase started duration",
-    "PlannedNotebook": "name path folder tags parameters warnings rerun notes usual_seconds last_status cache_miss",
+    "PlannedNotebook": "name path folder tags parameters warnings rerun notes"
+    " usual_seconds last_status cache_miss",
     "PythonWarning": "category message location count",
     "Resources": "cpus memory gpus",
     "Variable": "name summary value",
 }
 EVENTS = {
-    "RunStarted": "time run_id notebooks label commit python harness fail_on may_be_empty version",
+    "RunStarted": "time run_id notebooks label commit python harness fail_on may_be_empty notes version",
     "MachinesChanged": "time machines",
     "ClusterProgressed": "time message",
     "ClusterReady": "time facts",

@@ -3,6 +3,7 @@ import logging
 from harness import limits
 from harness.masking.masker import Masker
 from harness.report.debug_log import debug_log
+from harness.report.folder import claim_output
 
 log = logging.getLogger("harness.test")
 
@@ -26,3 +27,12 @@ def test_two_runs_in_one_process_keep_their_logs_apart(tmp_path):
     with debug_log(tmp_path / "a", Masker()), debug_log(tmp_path / "b", Masker()):
         log.info("only for b")
     assert ["only for b" in (tmp_path / name / "debug.log").read_text() for name in "ab"] == [False, True]
+
+
+def test_a_file_of_the_users_by_that_name_stays(tmp_path):
+    (tmp_path / "debug.log").write_text("theirs")
+    for _ in range(2):
+        with claim_output(tmp_path), debug_log(tmp_path, Masker()):
+            log.info("ours")
+    assert (tmp_path / "debug.log").read_text() == "theirs"
+    assert (tmp_path / "nbharness-debug.log").read_text().count("ours") == 1

@@ -57,7 +57,7 @@ class Rig:
         reporters = Reporters(self.output, plan.root, verbose=False, quiet=True, terminal=False)
         reporters.publish(start_event(plan, self._options, "run", masker, {}, {}))
         scheduler = Scheduler(tasks_for(plan, history), jobs=None, fail_fast=False, cap={})
-        ledger = Ledger(plan, self._options, history, context, None)
+        ledger = Ledger(plan, self._options, history, context, None, None)
         dispatcher = Dispatcher(self._options, scheduler, ledger, reporters, context, self.inbox)
         self.inbox.put(RayMachines({"here": Resources(4, 2**36)}))
         self.inbox.put(ClusterCapacity((ClusterNode("node", {"cpus": 4}),)))

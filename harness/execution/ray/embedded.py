@@ -35,7 +35,7 @@ def start_embedded(settings: RaySettings, folder: Path, logs: Path) -> None:
     ray.init(
         address="local",
         num_cpus=int(settings.machine.cpus),
-        num_gpus=None if settings.find_gpus else int(settings.machine.gpus),
+        num_gpus=int(settings.machine.gpus),
         include_dashboard=False,
         log_to_driver=False,
         object_store_memory=80 * MIB,

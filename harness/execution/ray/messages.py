@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 class RaySettings:
     address: str | None  # None for an embedded Ray
     machine: Resources  # what an embedded Ray offers
-    find_gpus: bool = False
     needs: frozenset[Resources] = frozenset()  # of the kernels
     folders: tuple[str, ...] = ()  # what other machines need, relative to the registry
     secret_variables: tuple[str, ...] = ()

@@ -21,6 +21,8 @@ from harness.threads import Stop
 Report = Callable[[object], None]
 WATCH_SECONDS = 0.5
 PLACEMENT_TRIES = 4
+# Ray calls their cards GPUs too, but CUDA_VISIBLE_DEVICES cannot assign them.
+OTHER_MAKERS = tuple(f"accelerator_type:{maker}" for maker in ("AMD", "Intel", "Apple"))
 
 
 class Service:
@@ -119,6 +121,6 @@ class Service:
             if not node["Alive"]:
                 self._dead.add(identity)
             elif offered.get("CPU"):
-                sizes = (offered.get(key, 0) for key in ("CPU", "memory", "GPU"))
-                present[self._names[identity]] = Resources(*sizes)
+                gpus = 0 if any(key.startswith(OTHER_MAKERS) for key in offered) else offered.get("GPU", 0)
+                present[self._names[identity]] = Resources(offered["CPU"], offered.get("memory", 0), gpus)
         return present

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from harness.model.event_log import debug_log_of
 from harness.model.records import Status
 from harness.model.results import Results
-from harness.report.debug_log import DEBUG_LOG
 from harness.report.excerpts import failure_excerpt, head_and_tail
 from harness.report.grouping import FailureGroup, failure_groups, novelty, python_warnings
 from harness.report.html.layout import INDEX_FILE
@@ -35,8 +35,8 @@ def print_ending(console: Console, results: Results, output: Path, *, brief: boo
     console.line(f"  {counts_line([results])} {times_line([results])}")
     if (output / INDEX_FILE).exists():
         console.line(("  report ", "dim"), _as_typed(output / INDEX_FILE))
-    if results.exit_status == 3 and (output / DEBUG_LOG).exists():
-        console.line(("  debug  ", "dim"), _as_typed(output / DEBUG_LOG))
+    if results.exit_status == 3 and (debug_log := debug_log_of(output)):
+        console.line(("  debug  ", "dim"), _as_typed(debug_log))
 
 
 def status_word(status: Status) -> tuple[str, str]:

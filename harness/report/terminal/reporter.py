@@ -86,6 +86,8 @@ class TerminalReporter(Reporter):
 
     def _tell(self, event: Event, results: Results) -> None:
         line = self._console.line
+        for note in event.notes if isinstance(event, events.RunStarted) else ():
+            line(_word("NOTE"), note)
         match event:
             case events.RunStarted() if event.notebooks:
                 label = f" ({event.label})" if event.label else ""

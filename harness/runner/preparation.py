@@ -1,0 +1,103 @@
+"""All that is worked out before anything starts, and the settings of the workers that follow from it."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.execution.job import WorkerConfig
+from harness.execution.kernel.launchers import launchers_for
+from harness.execution.ray.messages import RaySettings
+from harness.execution.workers.machine import count_gpus, this_machine
+from harness.execution.workers.scratch import Scratch
+from harness.model.events import RunStarted
+from harness.model.options import Options
+from harness.model.records import Status
+from harness.registry.planning import load_plan
+from harness.runner import pages
+from harness.runner.export import plan_export
+from harness.runner.preflight import check_cluster, refusals_of, runnable_notebooks
+from harness.runner.secrets import masker_for, short_secret_warnings
+from harness.runner.start_event import start_event
+from harness.scheduling.concurrency import most_at_once
+from harness.scheduling.history import History
+from harness.scheduling.messages import NotebookRefused
+from harness.scheduling.sizing import tasks_for
+
+if TYPE_CHECKING:
+    from harness.cache.results import ResultCache
+
+
+class Preparation:
+    """Making one raises UsageError for bad input, and touches nothing."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.run_id = secrets.token_hex(4)
+        self.plan = plan = load_plan(options)
+        self.output = (options.output or plan.root / "reports").absolute()
+        self.masker = masker_for(plan)
+        self.refusals = refusals_of(plan)
+        self.runnable = runnable_notebooks(plan, self.refusals)
+        self.needs_cluster = not options.dry_run and check_cluster(plan, self.runnable)
+        self.export = plan_export(plan, options.export) if options.export else None
+        self.cache: ResultCache | None = None
+        self.history = History.load(plan.state_folder)
+        self.tasks = tasks_for(plan, self.history)
+        is_asked = options.gpus is None and any(notebook.gpus for notebook in plan.notebooks)
+        self.machine = this_machine(options.jobs, count_gpus() if is_asked else options.gpus)
+
+    def consult_cache(self, staging: Path | None) -> None:
+        """Hits join the refusals, as notebooks that pass unstarted. Their files wait in `staging`."""
+        if not self.options.cache:
+            return
+        from harness.cache.results import ResultCache
+
+        self.cache = ResultCache(self.plan, self.options, self.output, self.run_id, self.masker)
+        self.cache.look_up([notebook.name for notebook in self.runnable], staging)
+        self.refusals += [NotebookRefused(name, Status.PASSED, "") for name in self.cache.hits]
+        self.runnable = runnable_notebooks(self.plan, self.refusals)
+        self.needs_cluster = self.needs_cluster and check_cluster(self.plan, self.runnable)
+
+    def start_event(self) -> RunStarted:
+        usual = {notebook.name: self.history.usual_seconds(notebook) for notebook in self.plan.notebooks}
+        misses = self.cache.misses if self.cache else {}
+        return start_event(self.plan, self.options, self.run_id, self.masker, usual, misses)
+
+    def warnings(self) -> list[str]:
+        found = [*self.plan.warnings, *short_secret_warnings(self.plan)]
+        return [*map(self.masker.mask, [*found, *(self.export.warnings if self.export else ())])]
+
+    def worker_config(self, scratch: Scratch) -> WorkerConfig:
+        warm_ups = ["harness.execution.attempt.execute:warm_up"] * bool(self.runnable) + [pages.WARM_UP]
+        if sum(bool(notebook.parameters) for notebook in self.runnable) > 1:
+            warm_ups.insert(1, "harness.execution.attempt.document:import_papermill")
+        return WorkerConfig(
+            self.plan.root,
+            self.output,
+            scratch,
+            self.plan.state_folder / "layers",
+            () if self.options.cold_kernels else launchers_for(self.runnable),
+            tuple(warm_ups),
+            has_cluster=self.needs_cluster,
+            shares_ray=bool(self.options.ray_address),
+        )
+
+    def ray_settings(self) -> RaySettings | None:
+        """None where Ray would have nothing to decide."""
+        options, runnable = self.options, self.runnable
+        names = {notebook.name for notebook in runnable}
+        tasks = [task for task in self.tasks if task.name in names]
+        at_once = most_at_once(tasks, self.machine, options.jobs)
+        wants_gpus = any(notebook.gpus for notebook in runnable)
+        if not runnable or (at_once <= 1 and not wants_gpus and not options.ray_address):
+            return None
+        paths = {path for one in runnable for path in (one.path, one.requirements_file) if path}
+        return RaySettings(
+            options.ray_address,
+            self.machine,
+            needs=frozenset(task.kernel for task in tasks),
+            folders=tuple({*map(os.path.dirname, paths), *(notebook.cwd for notebook in runnable)}),
+            secret_variables=self.plan.secrets,
+            masked_values=self.masker.values,
+        )
