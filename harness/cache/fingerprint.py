@@ -94,10 +94,11 @@ class Fingerprints:
         return self._known[name, value]
 
     def _packages_digest(self, notebook: Notebook, source: Mapping[str, Any]) -> str:
-        python, env = _interpreter(notebook, source["metadata"]), {**os.environ, **notebook.env}
+        python, env = _interpreter(notebook, source["metadata"], self._root), {**os.environ, **notebook.env}
         path = env.get("PYTHONPATH", "")
         cwd = self._root / notebook.cwd
-        key = python, path, path and cwd  # a relative PYTHONPATH starts from where the kernel does
+        # A shim and a relative PYTHONPATH depend on the folder that the kernel starts in.
+        key = python, path, cwd if path or python != sys.executable else None
         if key not in self._known:
             try:
                 self._known[key] = interpreter_digest(python, cwd, env, self._files, self._is_notebook)
@@ -204,7 +205,7 @@ def _code_digest(notebook: Notebook, source: Mapping[str, Any]) -> str:
     return digest(cells, [source["metadata"].get(key) for key in ("kernelspec", "execution", "nbmake")])
 
 
-def _interpreter(notebook: Notebook, metadata: Mapping[str, Any]) -> str:
+def _interpreter(notebook: Notebook, metadata: Mapping[str, Any], root: Path) -> str:
     name = (metadata.get("kernelspec") or {}).get("name")
     if not notebook.kernel and name in ("python", "python3"):  # the usual case, which needs no Jupyter
         return shutil.which(notebook.python or sys.executable) or ""
@@ -212,7 +213,7 @@ def _interpreter(notebook: Notebook, metadata: Mapping[str, Any]) -> str:
     from harness.model.verdict import EarlyEnd
 
     try:
-        python = choose_kernel(notebook, metadata).python
+        python = choose_kernel(notebook, metadata, root).python
     except EarlyEnd:
         python = None
     if not python:

@@ -102,6 +102,7 @@ class Ledger:
         batches = min(len(self._hits), os.cpu_count() or 1, MOST_BATCHES)
         for batch in (self._hits[start::batches] for start in range(batches)):
             in_background("cached pages", partial(self._present, batch), PRESENTING_SECONDS + 5 * len(batch))
+        self._hits = []
 
     def _present(self, results: list[NotebookResult]) -> None:
         """Runs on a thread of its own."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.execution.job import WorkerConfig
-from harness.execution.kernel.launchers import launchers_for
+from harness.execution.kernel.warming import launchers_for
 from harness.execution.ray.messages import RaySettings
 from harness.execution.workers.machine import count_gpus, this_machine
 from harness.execution.workers.scratch import Scratch
@@ -77,7 +77,9 @@ class Preparation:
             self.output,
             scratch,
             self.plan.state_folder / "layers",
-            () if self.options.cold_kernels else launchers_for(self.runnable),
+            ()
+            if self.options.cold_kernels
+            else launchers_for(self.runnable, preloading=not self.options.cov),
             tuple(warm_ups),
             has_cluster=self.needs_cluster,
             shares_ray=bool(self.options.ray_address),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from harness import threads
 from harness.errors import InfrastructureError, describe_error
-from harness.execution.job import notebook_folder
+from harness.execution.job import attempt_folder, notebook_folder
 from harness.execution.ray.messages import RayMachines
 from harness.execution.workers.machine import usable_cores
 from harness.execution.workers.pool import Workers
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-LEAVING_SECONDS = 600.0
+LEAVING_SECONDS = COVERAGE_SECONDS = 600.0
 
 
 class Run:
@@ -166,6 +166,8 @@ class Run:
             if cluster:
                 cluster.start()
             dispatcher.run(prepared.refusals)
+            if options.cov and not dispatcher.ending.signal:
+                self._combine_coverage(dispatcher, context, reporters.results)
         finally:
             context.services.close()
             workers.hang_up()
@@ -175,6 +177,22 @@ class Run:
         while not self._inbox.empty():
             dispatcher.step()
         return dispatcher.ending
+
+    def _combine_coverage(self, dispatcher: Dispatcher, context: RunContext, results: Results) -> None:
+        from harness.runner.coverage import CombineCoverage
+
+        folders = tuple(attempt_folder(n.name, one.number) for n in results.notebooks for one in n.attempts)
+        totals: list[float | None] = []
+
+        def combine() -> None:
+            total = context.workers.call_here(CombineCoverage(folders)).result()
+            totals.append(total.percent)
+            for warning in total.warnings:
+                context.post(events.RunWarned(context.masker.mask(warning)))
+
+        dispatcher.in_background("coverage", combine, COVERAGE_SECONDS)
+        dispatcher.run([])
+        dispatcher.ending = replace(dispatcher.ending, coverage=next(iter(totals), None))
 
     def _shared_cluster(self, scratch: Scratch) -> "SharedCluster":
         from harness.cluster.shared import ClusterUnavailable, SharedCluster
