@@ -7,7 +7,6 @@ import logging
 import secrets
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from queue import Empty
 from typing import Any
 
@@ -31,7 +30,6 @@ from harness.model.verdict import KernelUnusable
 log = logging.getLogger(__name__)
 
 OLDEST_IPYKERNEL = 6
-SETUP = (Path(calls.__file__).with_name("kernel_setup.py")).read_text()
 SERVE_CALLS = f"""
 import sys, ipykernel, IPython
 if ipykernel.version_info[0] < {OLDEST_IPYKERNEL}:
@@ -130,10 +128,6 @@ class Kernel:
         self.is_ipython = reply.get("implementation") == "ipython"
         if self.is_ipython:
             await self._serve_calls()
-            if '"nbharness_setup"' in SETUP:
-                await self._reply(
-                    self.client.execute(f"exec({SETUP!r}, {{'__name__': 'nbharness_setup'}})", silent=True)
-                )
             await self._set_up()
         elif self._job.cov and self._choice.language == "python":
             self.warnings.append("its coverage was not measured, since its kernel is not ipykernel")

@@ -20,8 +20,11 @@ if __name__ == "__main__":
     if not getattr(sys.flags, "safe_path", sys.flags.isolated):
         del sys.path[0]
 
+import _io
 import array
+import atexit
 import contextlib
+import ctypes
 import gc
 import importlib.machinery
 import json
@@ -59,6 +62,7 @@ KERNEL_MODULES = (
     "IPython.core.logger",
     "IPython.core.oinspect",
     "tornado.platform.asyncio",
+    "importlib.readers",
 )
 
 
@@ -172,6 +176,22 @@ def fork_for_each_caller(listener: socket.socket) -> socket.socket:
         caller.close()
 
 
+def skip_teardown_of(modules: dict[str, object]) -> None:
+    """Python frees each module as it exits, and a fork first has to copy the pages that it is on.
+
+    That is a fifth of a short notebook's CPU time, so ipykernel's modules are hidden from it. Those that
+    the notebook imported are torn down as ever.
+    """
+    for file in gc.get_objects():  # only what was made since the fork
+        if issubclass(type(file), _io._IOBase):  # a hidden module may hold the last reference to it
+            with contextlib.suppress(Exception):
+                if type(file).__module__ != "ipykernel.iostream":
+                    file.flush()
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(modules))
+    for name in modules.keys() - {"sys", "builtins", "__main__"}:
+        sys.modules.pop(name, None)
+
+
 def serve(listener: socket.socket, lifeline: int, agent: int, words: list[str]) -> list[str]:
     """Returns only in a new kernel's process, with its arguments."""
     process_tree["die_with_parent"](agent)
@@ -182,10 +202,13 @@ def serve(listener: socket.socket, lifeline: int, agent: int, words: list[str]) 
     if hook := preloading["start_up_hook"]():
         print(f"kernels of {sys.executable} start cold, since it runs {hook} at its start", flush=True)
         os._exit(0)
+    kernels_own: dict[str, object] = {}
+    atexit.register(skip_teardown_of, kernels_own)  # the first to be registered runs last
     importlib.import_module("ipykernel")
     for module in KERNEL_MODULES:
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
+    kernels_own.update(sys.modules)
     modules = [word for word in words if not word.startswith("--")]
     preloaded = preloading["Preloaded"](modules, "--automatic" in words)
     gc.freeze()  # the collector would write to every shared page
