@@ -9,7 +9,6 @@ from pathlib import Path
 
 from harness.execution.job import LauncherSpec, WorkerConfig
 from harness.execution.kernel.environment import interpreter_environment
-from harness.execution.kernel.warming import launchers_for as launchers_for
 
 LAUNCHER = str(Path(__file__).with_name("standalone") / "launcher.py")
 MOST_EAGER = 2

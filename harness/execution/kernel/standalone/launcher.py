@@ -179,7 +179,7 @@ def fork_for_each_caller(listener: socket.socket) -> socket.socket:
 def skip_teardown_of(modules: dict[str, object]) -> None:
     """Python frees each module as it exits, and a fork first has to copy the pages that it is on.
 
-    That is a fifth of a short notebook's CPU time, so ipykernel's modules are hidden from it. Those that
+    That is slow, so ipykernel's modules are hidden from it. Those that
     the notebook imported are torn down as ever.
     """
     for file in gc.get_objects():  # only what was made since the fork
