@@ -20,12 +20,11 @@ from harness.model.event_log import (
     has_our_results,
     is_event_log,
 )
-from harness.report.formats.junit import JUNIT_FILE
-from harness.report.formats.summary import SUMMARY_FILE
+from harness.report.all_reporters import WRITERS
 from harness.report.html.layout import INDEX_FILE, assets
 
 # The records come last, so that a removal that is broken off can be taken up again.
-_TOP_FILES = (INDEX_FILE, JUNIT_FILE, SUMMARY_FILE, RESULTS_FILE, EVENT_LOG)
+_TOP_FILES = (INDEX_FILE, *(name for name in WRITERS if name != RESULTS_FILE), RESULTS_FILE, EVENT_LOG)
 COVERAGE_FILES = (".coverage", "coverage.xml")
 _FOLDERS = ("assets", "cluster", "notebooks", "runs")
 _IN_NOTEBOOK_FOLDER = re.compile(r"index\.html|attempt-\d+")

@@ -1,8 +1,9 @@
 """Notebook pages, each rendered in a fork of the agent: in parallel, and at no risk to the driver."""
 
+from harness.masking.masker import Masker
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness.errors import HarnessError, describe_error
 from harness.execution.job import Context
@@ -19,19 +20,20 @@ Page = tuple[NotebookResult, str]  # with the folder that its kernel ran in
 @dataclass(frozen=True)
 class RenderPages(Request[Context, None, None]):
     pages: Sequence[Page]
+    masked_values: tuple[str, ...] = field(repr=False)
 
     def run(self, context: Context) -> None:
         from harness.report.html.page import write_page
 
-        root = context.config.root
+        root, masker = context.config.root, Masker(self.masked_values)
         for notebook, cwd in self.pages:
-            write_page(context.config.output, notebook, (root / notebook.path).parent, root / cwd)
+            write_page(context.config.output, notebook, root / cwd, (root / notebook.path).parent, masker=masker)
 
 
 def write_pages(context: RunContext, pages: Sequence[Page]) -> None:
     """Raises OSError if the disk refused."""
     try:
-        context.workers.call_here(RenderPages(pages)).result(PAGE_SECONDS + len(pages))
+        context.workers.call_here(RenderPages(pages, context.masker.values)).result(PAGE_SECONDS + len(pages))
     except HarnessError as error:
         if len(pages) > 1:  # the trouble with one is not to cost the others theirs
             for page in pages:
