@@ -1,6 +1,5 @@
 """Notebook pages, each rendered in a fork of the agent: in parallel, and at no risk to the driver."""
 
-from harness.masking.masker import Masker
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from harness.errors import HarnessError, describe_error
 from harness.execution.job import Context
 from harness.execution.workers.protocol import Request
+from harness.masking.masker import Masker
 from harness.model.events import RunWarned
 from harness.model.results import NotebookResult
 from harness.runner.attempts import RunContext
@@ -27,7 +27,9 @@ class RenderPages(Request[Context, None, None]):
 
         root, masker = context.config.root, Masker(self.masked_values)
         for notebook, cwd in self.pages:
-            write_page(context.config.output, notebook, root / cwd, (root / notebook.path).parent, masker=masker)
+            write_page(
+                context.config.output, notebook, root / cwd, (root / notebook.path).parent, masker=masker
+            )
 
 
 def write_pages(context: RunContext, pages: Sequence[Page]) -> None:
