@@ -1,9 +1,14 @@
 """Awkward but ordinary notebooks, each with its right result."""
 
 import json
+import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from tests.support import code, markdown, write_notebook
+import nbformat
+import pytest
+
+from tests.support import code, markdown, nbharness, stored_results, write_notebook, write_registry
 
 
 @dataclass
@@ -239,3 +244,45 @@ def write_cases(folder, cases):
             path.write_bytes(case.save_as(json.loads(path.read_text())))
         entries.append({"name": name, "path": f"{name}/nb.ipynb", **case.entry})
     return entries
+
+
+@dataclass
+class Suite:
+    """One run of many cases."""
+
+    folder: Path
+    results: dict
+    sources: dict
+    ended: object
+
+    @classmethod
+    def run(cls, folder, cases, *flags, env=None):
+        write_registry(folder, {"notebooks": write_cases(folder, cases)})
+        sources = {path: path.read_bytes() for path in folder.glob("*/nb.ipynb")}
+        ended = nbharness(folder, "run", "-j", 4, *flags, env=env, timeout=600)
+        assert (ended.returncode, ended.stderr) == (1, "")
+        return cls(folder, stored_results(folder / "reports"), sources, ended)
+
+    def executed(self, path):
+        return json.loads((self.folder / "reports" / path).read_text(), parse_constant=pytest.fail)
+
+    def shown(self, name):
+        notebook = self.executed(self.results[name]["notebook"])
+        outputs = [output for cell in notebook["cells"] for output in cell.get("outputs", ())]
+        outputs += notebook["metadata"].get("widgets", {}).values()
+        return "".join(output.get("text") or json.dumps(output, ensure_ascii=False) for output in outputs)
+
+    def check(self, name, case):
+        result = self.results[name]
+        assert result["status"] == case.status, result["reason"]
+        assert re.search(case.reason, result["reason"]), result["reason"]
+        assert len(result["warnings"]) == bool(case.warning), result["warnings"]
+        assert re.search(case.warning, "".join(result["warnings"])), result["warnings"]
+        assert (self.folder / "reports" / result["page"]).stat().st_size
+        if case.line != 0:
+            assert result["attempts"][0]["failure"]["line"] == case.line
+        if case.cells:
+            nbformat.validate(self.executed(result["notebook"]))
+            shown = self.shown(name)
+            assert [text for text in case.shows if text not in shown] == []
+            assert [text for text in case.lacks if text in shown] == []

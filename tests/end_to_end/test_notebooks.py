@@ -1,17 +1,12 @@
 """One run of every awkward notebook with warm kernels, and one with cold."""
 
-import json
 import re
-from dataclasses import dataclass
-from pathlib import Path
 from xml.etree import ElementTree
 
-import nbformat
 import psutil
 import pytest
 
-from tests.end_to_end.notebook_cases import CASES, Case, write_cases
-from tests.support import nbharness, stored_results, write_registry
+from tests.end_to_end.notebook_cases import CASES, Case, Suite
 
 pytestmark = pytest.mark.slow
 
@@ -39,23 +34,6 @@ MORE_CASES = {
 ALL_CASES = CASES | MORE_CASES
 
 
-@dataclass
-class Suite:
-    folder: Path
-    results: dict
-    sources: dict
-    ended: object
-
-    def executed(self, path):
-        return json.loads((self.folder / "reports" / path).read_text(), parse_constant=pytest.fail)
-
-    def shown(self, name):
-        notebook = self.executed(self.results[name]["notebook"])
-        outputs = [output for cell in notebook["cells"] for output in cell.get("outputs", ())]
-        outputs += notebook["metadata"].get("widgets", {}).values()
-        return "".join(output.get("text") or json.dumps(output, ensure_ascii=False) for output in outputs)
-
-
 @pytest.fixture(
     scope="module",
     params=[
@@ -65,31 +43,16 @@ class Suite:
 )
 def suite(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("notebooks")
-    write_registry(folder, {"notebooks": write_cases(folder, ALL_CASES)})
     for letter in "ab":
+        (folder / f"folder-{letter}").mkdir()
         (folder / f"folder-{letter}/data.txt").write_text(f"data-{letter}")
         (folder / f"folder-{letter}/helper.py").write_text(f"NAME = 'helper-{letter}'")
-    sources = {path: path.read_bytes() for path in folder.glob("*/nb.ipynb")}
-    ended = nbharness(folder, "run", "-j", 4, *request.param, timeout=600)
-    assert (ended.returncode, ended.stderr) == (1, "")
-    return Suite(folder, stored_results(folder / "reports"), sources, ended)
+    return Suite.run(folder, ALL_CASES, *request.param)
 
 
 @pytest.mark.parametrize("name", ALL_CASES)
 def test_notebook_gets_its_right_result(suite, name):
-    case, result = ALL_CASES[name], suite.results[name]
-    assert result["status"] == case.status, result["reason"]
-    assert re.search(case.reason, result["reason"])
-    assert len(result["warnings"]) == bool(case.warning), result["warnings"]
-    assert re.search(case.warning, "".join(result["warnings"]))
-    assert (suite.folder / "reports" / result["page"]).stat().st_size
-    if case.line != 0:
-        assert result["attempts"][0]["failure"]["line"] == case.line
-    if case.cells:
-        nbformat.validate(suite.executed(result["notebook"]))
-        shown = suite.shown(name)
-        assert [text for text in case.shows if text not in shown] == []
-        assert [text for text in case.lacks if text in shown] == []
+    suite.check(name, ALL_CASES[name])
 
 
 def test_source_notebooks_are_unchanged(suite):

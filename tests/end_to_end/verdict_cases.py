@@ -39,6 +39,23 @@ ERRORS = {
         ],
         "ZeroDivisionError",
     ),
+    "error-shown-by-rich": failed(
+        [WIDGETS, "import rich.traceback; rich.traceback.install()", "x = 1\nwith out: 1 / 0"],
+        "ZeroDiv",
+        line=2,
+    ),
+    "error-while-drawing": failed(
+        ["import matplotlib.pyplot as plt; plt.xlabel(r'$\\nonesuch$');", LATER],
+        "cell 1: ValueE",
+        **NOT_LATER,
+    ),
+    "error-in-a-process": Case(
+        [
+            "import multiprocessing as m; p = m.get_context('fork').Process(None, lambda: 1 / 0, 'w')",
+            "p.start(); p.join()",
+        ],
+        warning='the process "w" raised an error',
+    ),
     "expected-in-a-widget": Case([WIDGETS, code("with out: 1 / 0", "raises-exception")], shows=("ZeroDiv",)),
     "allowed-errors": Case(["1 / 0", code("1 / 0", "raises-exception"), "[][0]", "1"], entry=ALLOWED),
     "error-in-thread": Case(
@@ -75,6 +92,7 @@ ERRORS = {
 LINES = {
     "line-after-blanks": at_line(4, "\n  \nx = 1\n1 / 0\n"),
     "line-in-time": at_line(4, "%%time\n\nx = 1\n1 / 0"),
+    "line-in-timeit": at_line(3, "%%timeit -n1 -r1\nx = 1\n1 / 0"),
     "line-in-capture": at_line(4, "\n%%capture\nx = 1\n1 / 0"),
     "line-of-a-call": at_line(2, "\n\n\ndef f():\n    1 / 0", "x = 1\nf()"),
     "line-of-a-reraise": at_line(3, "def f():\n    1 / 0", "try: f()\nexcept Exception:\n    raise KeyError"),
@@ -191,6 +209,15 @@ OUTPUTS = {
         ],
         shows=('"value": 73', "Ynl0ZXM=", "captured\\nappended"),
         lacks=("gone",),
+    ),
+    "many-large-handles": Case(
+        [
+            "handles = [display('small', display_id=True) for _ in range(40)]",
+            "for handle in handles: handle.update({'text/plain': 'x' * 5_000_000}, raw=True)",
+        ],
+        warning="cell 1: its output was cut",
+        shows=("This one is left out",),
+        lacks=("small",),
     ),
     "nested-bars": Case(
         [

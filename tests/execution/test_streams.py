@@ -39,11 +39,28 @@ def test_it_shows_what_a_terminal_would(pieces):
         ("a\r\nb\r\r\n", "a\nb\n"),
         ("long line\r\x1b[Kdone", "done"),
         ("long line\x1b[2K\rdone", "done"),
+        ("outer 1\n\rinner 1\x1b[A\n\rinner 2\x1b[A\router 2\n", "outer 2\ninner 2"),
+        ("a\nb\nc\n\x1b[2F\x1b[Jd", "a\nd"),
+        ("aa\nbb\ncc\x1b[2A\x1b[1Gx\x1b[By", "xa\nby\ncc"),
+        ("top\x1b[9A\rT", "Top"),
         ("\x1b[31mred\x1b[0m\x1b[", "\x1b[31mred\x1b[0m\x1b["),
     ],
 )
 def test_controls_work_whole_and_split_across_writes(written, shown):
     assert bounded(100, [written]).text() == bounded(100, written).text() == shown
+
+
+def test_a_line_written_apart_comes_last_and_is_not_written_over():
+    text = bounded(100, ["outer\ninner\x1b[A"])
+    text.write_apart("note")
+    text.write("\x1b[3Anext")
+    assert text.text() == "outer\ninner\nnote\nnext"
+
+
+@given(st.lists(st.sampled_from(["ab", "\n", "\r", "x" * 30, "\x1b[A", "\x1b[3A", "\x1b[B", "\x1b[K"])))
+def test_moving_the_cursor_keeps_the_size_right_and_the_text_bounded(pieces):
+    assert bounded(10**6, pieces).size == len(bounded(10**6, pieces).text())
+    assert len(bounded(40, pieces).text()) < 200
 
 
 def test_a_line_redrawn_50000_times_leaves_its_last_state():

@@ -69,14 +69,15 @@ class Cell:
         """Masked before it is cut, so that no cut leaves half a secret."""
         error, start = error or {}, self.node.metadata.nbharness.get("line")
         alike = (one for one in reversed(self.shown_errors) if one.get("ename") == error.get("ename"))
-        line = error["line"] if "line" in error else next((one["line"] for one in alike), None)
+        shown = error if "line" in error else next(alike, error)  # a reply has no line, or a stale traceback
+        line = shown.get("line")
         is_as_written = self.node.source.count("\n") == self._line_ends
         return CellFailure(
             self.number,
             _head_and_tail(masker.mask(self.node.source)),
             masker.mask(str(error.get("ename") or "")),
             _head_and_tail(masker.mask(str(error.get("evalue", "")))),
-            _head_and_tail(masker.mask("\n".join(map(str, error.get("traceback") or ())))),
+            _head_and_tail(masker.mask("\n".join(map(str, shown.get("traceback") or ())))),
             line,
             start and start + (line - 1 if line and is_as_written else 0),
         )

@@ -14,12 +14,13 @@ from nbformat.v4 import output_from_msg
 from harness.execution.attempt.cell import Cell
 from harness.execution.attempt.outputs import OutputArea, OutputStore
 from harness.execution.attempt.widgets import VIEW_TYPE, Widgets
-from harness.execution.kernel.standalone.kernel_setup import ERROR_LINE
+from harness.execution.kernel.standalone.kernel_setup import ERROR_COMING
 
 log = logging.getLogger(__name__)
 
 Message = dict[str, Any]
 PLOTLY_TYPE = "application/vnd.plotly.v1+json"
+OUTPUT_MESSAGES = ("stream", "clear_output", "error", "display_data", "execute_result", "update_display_data")
 MOST_ERRORS = 20  # that are remembered of one cell, beside its outputs
 
 
@@ -47,7 +48,7 @@ class Client:
         self._areas_by_name: dict[str, set[OutputArea]] = defaultdict(set)  # see OutputArea.add
         self._cut_in_widgets: dict[OutputArea | None, Cell] = {}  # None stands for their state
         self._until_idle: dict[str, asyncio.Future[None]] = {}
-        self._error_line: int | None = None
+        self._announced: Message = {}  # the last error that kernel_setup.py told of
         self._has_plotly = False
         self._reader: asyncio.Task[None] | None = None
 
@@ -137,15 +138,13 @@ class Client:
             idle = self._until_idle.pop(request, None) if content["execution_state"] == "idle" else None
             if idle and not idle.done():
                 idle.set_result(None)
-        elif kind == ERROR_LINE:
-            self._error_line = content["line"]
+        elif kind in ("error", ERROR_COMING) and self._cell and request not in self._own_requests:
+            self._take_error(message, cell or self._cell, request)  # a callback may run between cells
         elif kind.startswith("comm_"):
             self._take_comm(kind, content, message["buffers"])
         elif cell and not kind.startswith("nbharness_"):
             self._take_output(message, cell, request)
         else:
-            if kind == "error" and self._cell and request not in self._own_requests:
-                self._take_output(message, self._cell, request)  # from a callback that ran between cells
             for receive in self.listeners.get(kind, ()):
                 receive(content)
 
@@ -161,22 +160,22 @@ class Client:
         if not self._widgets.update(widget, content["data"], buffers) and self._cell:
             self._cut_in_widgets.setdefault(None, self._cell)
 
+    def _take_error(self, message: Message, cell: Cell, request: str) -> None:
+        """It counts wherever it is shown, and even if it is cleared or malformed."""
+        error, errors = {"line": None, **message["content"]}, cell.shown_errors
+        if message["msg_type"] == ERROR_COMING:
+            self._announced = error
+        elif errors and errors[-1] is self._announced:
+            error["line"] = errors.pop()["line"]
+        errors[MOST_ERRORS:] = [error]
+        self.on_error(cell)
+        self._take_output(message, cell, request)
+
     def _take_output(self, message: Message, cell: Cell, request: str) -> None:
         kind, content = message["msg_type"], message["content"]
         if kind == "execute_input" and not self.cell_began.done():
             self.cell_began.set_result(None)
-        if kind == "error":  # it counts wherever it is shown, and even if it is cleared or malformed
-            cell.shown_errors[MOST_ERRORS:] = [{**content, "line": self._error_line}]
-            self._error_line = None
-            self.on_error(cell)
-        if kind not in (
-            "stream",
-            "clear_output",
-            "error",
-            "display_data",
-            "execute_result",
-            "update_display_data",
-        ):
+        if kind not in OUTPUT_MESSAGES:
             return
         area = self._widgets.capturing(request) or self._area_of(cell)
         if kind == "stream":

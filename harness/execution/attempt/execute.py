@@ -121,7 +121,7 @@ class Execution:
 
     def _prepare_document(self) -> KernelChoice:
         run, notebook = self._run, self._notebook
-        choice = choose_kernel(notebook, run.document.metadata)
+        choice = choose_kernel(notebook, run.document.metadata, self._config.root)
         run.warn(choice.warning)
         name_kernel(run.document, choice)
         self._session.python = choice.python

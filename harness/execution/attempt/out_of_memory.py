@@ -24,7 +24,7 @@ _CHILD_KILLED = re.compile(r"SIGKILL|signal: Killed|(status|code)\W+(-9|137)\b|^
 
 class OutOfMemory(Check):
     def prepare(self) -> None:
-        self._counter = _narrowest_counter()
+        self._counter = narrowest_counter()
         self._recent = deque([self._count()], maxlen=3)  # so the oldest is two to three seconds old
         self._lost_a_child = False
         self.run.session.each_second.append(self._sample)
@@ -66,7 +66,7 @@ class OutOfMemory(Check):
         return _read(self._counter) or 0
 
 
-def _narrowest_counter() -> Path:
+def narrowest_counter() -> Path:
     """That of our control group leaves out the kills in other containers on this machine."""
     counters = []
     with contextlib.suppress(OSError):

@@ -1,9 +1,10 @@
-"""Notices the errors that end no cell: in a thread, in a task that nobody awaits, or in `__del__`."""
+"""Notices the errors that end no cell: in a thread, a process, a task that nobody awaits, or `__del__`."""
 
 from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import multiprocessing.process
 import sys
 import threading
 import traceback
@@ -14,6 +15,7 @@ from typing import Any
 MOST_FUTURES = 20
 TASK = "a task that nobody awaited"
 _tasks: weakref.WeakSet[asyncio.Task[Any]] = weakref.WeakSet()
+_processes: weakref.WeakSet[Any] = weakref.WeakSet()  # those that run the notebook's own code
 _failed_futures: dict[int, tuple[BaseException, Any]] = {}  # by the error's id, with its first traceback
 
 
@@ -25,6 +27,8 @@ def described(where: str, error: BaseException) -> dict[str, str]:
 def watch(report: Callable[[dict[str, str]], None], namespace: dict[str, Any]) -> None:
     loop_class: Any = asyncio.BaseEventLoop
     future_class: Any = concurrent.futures.Future
+    process_class: Any = multiprocessing.process.BaseProcess
+    start, join = process_class.start, process_class.join
     thread_hook, unraisable_hook = threading.excepthook, sys.unraisablehook
     create_task, handle = loop_class.create_task, loop_class.call_exception_handler
     set_exception, exception = future_class.set_exception, future_class.exception
@@ -36,6 +40,19 @@ def watch(report: Callable[[dict[str, str]], None], namespace: dict[str, Any]) -
         if failure.exc_value and not (failure.exc_type is SystemExit and not failure.exc_value.code):
             report(described(f'the thread "{getattr(failure.thread, "name", "")}"', failure.exc_value))
         thread_hook(failure)
+
+    def start_and_note(process: Any) -> None:
+        if "__main__" in (
+            getattr(getattr(process, "_target", None), "__module__", ""),
+            type(process).__module__,
+        ):
+            _processes.add(process)
+        start(process)
+
+    def join_and_report(process: Any, timeout: float | None = None) -> None:
+        join(process, timeout)
+        if process in _processes and process.exitcode == 1:
+            report({"where": f'the process "{process.name}"', "error": "an error, and ended with status 1"})
 
     def unraisable(failure: Any) -> None:
         # Libraries' own finalizers often fail, and mean nothing by it.
@@ -65,6 +82,7 @@ def watch(report: Callable[[dict[str, str]], None], namespace: dict[str, Any]) -
         return error
 
     threading.excepthook, sys.unraisablehook = in_thread, unraisable
+    process_class.start, process_class.join = start_and_note, join_and_report
     loop_class.create_task, loop_class.call_exception_handler = create_and_note_task, handle_and_report
     future_class.set_exception, future_class.exception = set_and_note_exception, give_exception
 

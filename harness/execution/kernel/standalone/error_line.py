@@ -10,7 +10,14 @@ from collections.abc import Iterator
 from typing import Any
 
 
-def line_in_cell(shell: Any, cell: str, error: BaseException) -> int | None:
+def described(shell: Any, cell: str, error: BaseException) -> dict[str, Any]:
+    """As the protocol describes an error, with its line."""
+    lines = "".join(traceback.format_exception(type(error), error, error.__traceback__)).splitlines()
+    line = _line_in_cell(shell, cell, error)
+    return {"ename": type(error).__name__, "evalue": str(error), "traceback": lines, "line": line}
+
+
+def _line_in_cell(shell: Any, cell: str, error: BaseException) -> int | None:
     """That of the outermost frame which is this cell's code, from 1."""
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
@@ -26,6 +33,7 @@ def line_in_cell(shell: Any, cell: str, error: BaseException) -> int | None:
     compiled = _stripped(re.split("\r\n|\r|\n", code.rstrip()))
     for filename, line in places:
         is_timed = magic == "%%time" and filename.startswith("<timed ")  # whose source is kept nowhere
+        is_timed |= magic == "%%timeit" and filename == "<magic-timeit>" and line != 1  # 1 may be its set-up
         if line and (
             is_timed or _stripped("".join(linecache.getlines(filename)).rstrip().split("\n")) == compiled
         ):

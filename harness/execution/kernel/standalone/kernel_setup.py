@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 BACKGROUND_ERROR = "nbharness_background_error"
 COMMAND_FAILED = "nbharness_command_failed"
-ERROR_LINE = "nbharness_error_line"  # comes just before the error that it belongs to
+ERROR_COMING = "nbharness_error_coming"  # the protocol's own message follows, unless it is shown otherwise
 SHUTDOWN_ASKED = "nbharness_shutdown_asked"
 PIECE = 64 * 1024  # characters
 
@@ -158,18 +158,25 @@ def _run_without_input(command: str) -> int:
     return 128 - status if status > 128 and status - 128 < 65 else status
 
 
-def report_error_lines(kernel: Any) -> None:
-    shell, show = kernel.shell, kernel.shell._showtraceback
+def announce_errors(kernel: Any) -> None:
+    """IPython shows an exception group as plain text, and rich's handler shows every error as HTML."""
+    shell, get_error = kernel.shell, kernel.shell._get_exc_info
 
-    def show_with_line(kind: Any, error: Any, lines: Any) -> None:
-        with contextlib.suppress(Exception):  # no line is better than no traceback
-            cell = shell.get_parent()["content"]["code"]
-            publish(
-                kernel, ERROR_LINE, {"line": load_standalone("error_line").line_in_cell(shell, cell, error)}
-            )
-        show(kind, error, lines)
+    def announcing(name: str) -> Any:
+        own = vars(shell).get(name)
 
-    shell._showtraceback = show_with_line
+        def show(*arguments: Any, **keywords: Any) -> Any:
+            with contextlib.suppress(Exception):  # whatever is odd about an error, it is still to be shown
+                given = keywords.get("exc_tuple", arguments[0] if arguments else None)
+                error = get_error(given if isinstance(given, tuple) else None)[1]
+                cell = shell.get_parent().get("content", {}).get("code", "")
+                publish(kernel, ERROR_COMING, load_standalone("error_line").described(shell, cell, error))
+            return (own or getattr(type(shell), name).__get__(shell))(*arguments, **keywords)
+
+        return show
+
+    for name in ("showtraceback", "showsyntaxerror"):
+        _replace(shell, name, announcing(name))
 
 
 def report_background_errors(kernel: Any) -> None:
@@ -188,7 +195,7 @@ PATCHES = (
     (wait_for_a_slow_reader, "output, and errors that are only shown, may be lost when a cell prints fast"),
     (report_failed_commands, "a failed `!command` is not noticed, and one that asks for input waits"),
     (exit_as_python_does, "exit(1) is not noticed as a failure"),
-    (report_error_lines, "the line of an error is not known"),
+    (announce_errors, "an error has no line, and one that is shown only as text or HTML is not noticed"),
     (report_background_errors, "errors in threads and tasks are not noticed"),
     (leave_shutdown_to_the_harness, "a cell that restarts its kernel is not noticed"),
     (leave_children_to_the_supervisor, "the kernel ends its children before its exit handlers run"),
