@@ -1,11 +1,14 @@
 """One reporter's failure costs no other, and never the run."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from harness.report.terminal.console import Console
+
+log = logging.getLogger(__name__)
 
 
 class ErrorGuard:
@@ -30,4 +33,5 @@ class ErrorGuard:
                 )
             elif name not in self._warned:
                 self._warned.add(name)
+                log.exception("%s is incomplete", name)
                 Console(sys.stderr).line(f"warning: {name} is incomplete: {type(error).__name__}: {error}")
