@@ -1,9 +1,7 @@
 """The schedule that --dry-run prints. It starts nothing and contacts nothing."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from harness.execution.workers.machine import count_gpus
 from harness.model.capacity import Resources
 from harness.model.options import Options
 from harness.model.plan import Plan
@@ -19,7 +17,5 @@ def forecast(
     refusals: Sequence[NotebookRefused],
     machine: Resources,
 ) -> str:
-    if options.gpus is None:
-        machine = replace(machine, gpus=count_gpus())
     cap = plan.cluster.capacity
     return describe(predict(tasks, machine, None, jobs=options.jobs, cap=cap, refused=refusals))

@@ -29,7 +29,7 @@ Pool = tuple[str, str]  # "lock", "lease", "cluster", "machine" or "host", and t
 NODES: Pool = ("cluster", "")  # enough in sum, but not node by node
 SEATS: Pool = ("machine", "")  # likewise by machine and card
 # A lease is held until the attempt's pods are gone: on a namespace by its name, or on the whole cluster.
-# Of that one, each attempt takes a sliver, and one that is to be alone takes it all.
+# An attempt that can share one takes a sliver of it, and one that is to be alone there takes it all.
 WHOLE_CLUSTER: Pool = ("lease", "")
 _SLIVER = 1e-5
 
@@ -178,6 +178,7 @@ class Admission:
             pods = as_pods(task.stated_pods, task.reach) or most.shrunk(pods)
         in_cluster = total(pods or ())
         needs: dict[Pool, float] = {("lock", name): 1 for name in task.locks}
+        needs |= {("lease", name): _SLIVER for name in task.namespaces_in_code if name}
         if task.namespace:
             needs["lease", task.namespace] = 1
         if task.uses_cluster:

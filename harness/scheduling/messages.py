@@ -35,6 +35,9 @@ class Task:
     memory_is_assumed: bool = False  # and is shrunk to fit, too
     reach: Reach = Reach()
     namespace: str | None = None  # one that it names, and has to itself until its pods are gone
+    namespaces_in_code: tuple[
+        str, ...
+    ] = ()  # which it shares with any notebook that merely mentions them too
     timeout: float = math.inf
     xfail: str | None = None
     pods_were_crowded: bool = False  # in this run; no pods of unknown size start beside it

@@ -17,7 +17,13 @@ def shape_of(task: Task) -> Hashable:
     """Tasks of one shape fit, or don't, alike."""
     kernel = task.kernel, task.kernel_is_measured, task.memory_is_assumed, task.stated_kernel
     pods = task.pods and _sizes(task.pods), task.pods_are_measured, _sizes(task.stated_pods)
-    rules = task.reach, task.namespace, task.pods_were_crowded, task.has_cluster_alone
+    rules = (
+        task.reach,
+        task.namespace,
+        task.namespaces_in_code,
+        task.pods_were_crowded,
+        task.has_cluster_alone,
+    )
     return kernel, task.uses_cluster, pods, task.locks, rules
 
 

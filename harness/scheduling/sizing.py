@@ -82,6 +82,7 @@ def _task(notebook: Notebook, measured: Measurement | None, assumed_memory: floa
         memory_is_assumed=memory is None,
         reach=Reach(workload.tolerations, tuple(workload.node_selector.items())) if workload else Reach(),
         namespace=workload.namespace.name if workload else None,
+        namespaces_in_code=workload.namespaces_in_code if workload else (),
         timeout=notebook.timeout,
         xfail=notebook.xfail,
     )

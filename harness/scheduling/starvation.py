@@ -6,6 +6,8 @@ from harness.model.records import Attempt, CellLoad
 
 _FULL = 0.6  # of its threads' time
 _POOL_GROWTH = 4
+_IDLE_CPU_SECONDS = 0.1
+_ALWAYS_READY = 0.75
 
 
 def starved_in_last_cell(record: Attempt) -> float:
@@ -31,6 +33,8 @@ def _starved_seconds(load: CellLoad, least: float, share: float) -> float:
     Threads wait at the same time, so the loss is at most the part of their demand that went unmet.
     """
     wait = load.cpu_wait_seconds
+    if load.cpu_seconds < _IDLE_CPU_SECONDS and wait < _ALWAYS_READY * load.seconds:
+        return 0  # it was asleep, and what waited was the kernel's own threads
     lost = min(wait, load.seconds * wait / (wait + load.cpu_seconds)) if wait else 0
     return lost if lost >= max(least, share * load.seconds) else 0
 

@@ -288,3 +288,10 @@ def test_a_named_namespace_is_held_until_the_attempt_and_its_pods_are_gone(pods_
         assert run.waiting == {"x2": 'the namespace "x"'}
         step()
     assert run.started == ["x1", "y1", "x2"]
+
+
+def test_notebooks_that_mention_a_namespace_share_it_but_not_with_one_that_names_it():
+    mentions = {"namespaces_in_code": ("x",)}
+    jobs = workload("a", 1, mentions), workload("b", 1, mentions), workload("owner", 1, {"namespace": "x"})
+    assert Run(*jobs, nodes=[node()]).waiting == {"owner": 'the namespace "x"'}
+    assert Run(*reversed(jobs), nodes=[node()]).started == ["owner"]

@@ -67,6 +67,7 @@ def test_a_kill_for_memory_gets_twice_the_peak_then_the_machine():
     ("status", "measured", "stated"),
     [
         pytest.param(Status.FAILED, STARVED, 0, id="an error, though starved"),
+        pytest.param(Status.TIMEOUT, {"last_cell": CellLoad(4, 0.02, 1.5)}, 0, id="asleep on a full machine"),
         pytest.param(Status.TIMEOUT, {}, 0, id="nothing measured"),
         pytest.param(
             Status.TIMEOUT, {"last_cell": CellLoad(10, 0, 0), "cpu_wait_seconds": 5}, 0, id="a hang"

@@ -1,7 +1,7 @@
 """Carries the user's choice of package index from pip to uv, and from uv to pip."""
 
-import ast
 import contextlib
+import json
 import os
 import re
 import sys
@@ -18,38 +18,33 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-# Our own pip, since the kernel's Python may have none. It finds an environment's pip.conf by sys.prefix.
-_LIST_SETTINGS = """
-import runpy, sys
-sys.path.insert(0, sys.argv[1])
-sys.prefix, sys.argv[1:] = sys.argv[2], ["config", "list"]
-runpy.run_module("pip", run_name="__main__")
+# Run with our own pip, since the kernel's Python may have none. pip finds an environment's pip.conf by
+# sys.prefix. `pip config list` would not do: newer pips print every file's value, and not which one wins.
+_READ_SETTINGS = """
+import contextlib, json, sys
+_, pip_folder, sys.prefix, *keys = sys.argv
+sys.path.append(pip_folder)
+from pip._internal.configuration import Configuration, ConfigurationError
+settings, found = Configuration(isolated=False), {}
+try:
+    settings.load()
+except ConfigurationError as error:
+    sys.exit(f"pip's settings: {error}")
+for section in ("global", "install", ":env:"):
+    for key in keys:
+        with contextlib.suppress(ConfigurationError):
+            found[key] = settings.get_value(f"{section}.{key}") or found.get(key)
+print(json.dumps({key: value for key, value in found.items() if value}))
 """
+_PIP_KEYS = "index-url extra-index-url no-index find-links constraint trusted-host cert client-cert proxy"
 _UV_INDEX_KEYS = ("index", "index-url", "extra-index-url", "no-index", "find-links")
 
 
 def pip_settings(env: Mapping[str, str], prefix: str, cwd: Path) -> dict[str, str]:
-    """Return what `pip install` would read from its files and variables."""
-    variables = [(name.removeprefix("PIP_"), value) for name, value in env.items() if name.startswith("PIP_")]
-    # `pip config` obeys the settings too, and these would make it list less.
-    plain = {name: value for name, value in env.items() if name == "PIP_CONFIG_FILE" or name[:4] != "PIP_"}
-    plain |= {"PIP_QUIET": "0", "PIP_USER": "0"}
-    command = [
-        sys.executable,
-        "-I",
-        "-X",
-        "utf8",
-        "-c",
-        _LIST_SETTINGS,
-        str(Path(own_pip.__file__).parents[1]),
-    ]
-    listed = run_tool([*command, prefix], cwd, plain)
-    pairs = [
-        (name, ast.literal_eval(value))
-        for section in ("global", "install")
-        for name, value in re.findall(rf"^{section}\.([\w-]+)=(.*)", listed, re.MULTILINE)
-    ]
-    return {name.lower().replace("_", "-"): value for name, value in (*pairs, *variables) if value}
+    """Return what `pip install` would read from its files and variables about where packages come from."""
+    pip_folder = str(Path(own_pip.__file__).parents[1])
+    command = [sys.executable, "-I", "-S", "-c", _READ_SETTINGS, pip_folder, prefix, *_PIP_KEYS.split()]
+    return dict(json.loads(run_tool(command, cwd, env)))
 
 
 def variables_for_uv(pip: Mapping[str, str], env: Mapping[str, str], cwd: Path) -> dict[str, str]:

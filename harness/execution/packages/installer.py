@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -71,10 +72,12 @@ class Installer:
         stand_ins = _stand_in_for(self._base, target)
         try:
             self._uv(command, env, "\n".join(requirements))
-        except LayerFailed as failure:
-            if "failed to initialize cache" not in str(failure).lower():
+        except LayerFailed:
+            # Such as in a home that is read-only. Versions of uv word that differently, so we look.
+            cache = self._cwd / self._uv(["cache", "dir"], env, quiet=False).strip()
+            if os.access(cache, os.W_OK):
                 raise
-            self._uv([*command, "--no-cache"], env, "\n".join(requirements))  # a home that is read-only
+            self._uv([*command, "--no-cache"], env, "\n".join(requirements))
         for stand_in in stand_ins:
             shutil.rmtree(stand_in, ignore_errors=True)
 
@@ -82,10 +85,12 @@ class Installer:
         """A kernel's other programs would obey the variables for proxies and certificates too."""
         return {name: value for name, value in self._from_pip.items() if name.startswith("UV_")}
 
-    def _uv(self, arguments: list[str], env: Mapping[str, str], stdin: str = "") -> None:
+    def _uv(self, arguments: list[str], env: Mapping[str, str], stdin: str = "", quiet: bool = True) -> str:
         from uv import find_uv_bin
 
-        run_tool([find_uv_bin(), "--quiet", "--color=never", *arguments], self._cwd, env, stdin)
+        return run_tool(
+            [find_uv_bin(), *["--quiet"] * quiet, "--color=never", *arguments], self._cwd, env, stdin
+        )
 
     def _lines(self, requirements: Sequence[str], file: Path | None) -> list[str]:
         return _expanded([*requirements, *([f"-r {file}"] if file else [])], self._cwd, ())

@@ -21,8 +21,7 @@ def run_tool(command: list[str], cwd: Path, env: Mapping[str, str], stdin: str =
         raise LayerFailed(f"{error.filename or command[0]}: {error.strerror}") from error
     if done.returncode:
         raise LayerFailed(
-            _shortened(done.stderr.strip() or done.stdout.strip())
-            or f"{command[0]} ended with status {done.returncode}"
+            _shortened(done.stderr.strip()) or f"{command[0]} ended with status {done.returncode}"
         )
     return done.stdout
 

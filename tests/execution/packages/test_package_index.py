@@ -12,11 +12,11 @@ def test_pips_variables_win_over_its_install_section_and_that_over_global(tmp_pa
     assert (settings["index-url"], settings["cert"]) == ("b", "c")
 
 
-def test_no_setting_hides_the_others_and_the_nearest_file_wins(tmp_path):
+def test_the_nearest_of_pips_files_wins(tmp_path):
     (tmp_path / "pip").mkdir()
-    (tmp_path / "pip/pip.conf").write_text("[global]\nquiet = 2\nuser = true\ncert = far\nproxy = far\n")
+    (tmp_path / "pip/pip.conf").write_text("[global]\ncert = far\nproxy = far\n")
     (tmp_path / "pip.conf").write_text("[global]\ncert = near\nfind-links =\n  it's\n  b\n")
-    env = {"XDG_CONFIG_HOME": str(tmp_path), "PIP_QUIET": "1", "PIP_PYTHON": "/no/such", "PYTHONHOME": "/no"}
+    env = {"XDG_CONFIG_HOME": str(tmp_path), "PYTHONHOME": "/no"}
     settings = pip_settings(env, str(tmp_path), tmp_path)
     assert [settings[name].split() for name in ("cert", "proxy", "find-links")] == [
         ["near"],
