@@ -14,7 +14,7 @@ from harness.model import clock
 from harness.model.records import CellLoad
 
 MOST_SAMPLES = 400
-_FRESH_SECONDS = 0.1  # a reading this new serves for the start of a cell
+_FRESH_SECONDS = 0.1  # a reading this new serves for the start or the end of a cell
 _SHARED_PAGES_BUDGET = 0.05  # of the time; Linux walks every page to tell which are shared
 _POOL_LIBRARY = re.compile(rb"/lib[\w-]*(blas|blis|mkl_rt|[gi]?omp5?|tbb)[\w.-]*\.so")
 
@@ -26,7 +26,7 @@ class _Reading(NamedTuple):
 
 
 class Usage:
-    """`sample` is called about once a second and after the last cell, and `begin_cell` before each cell."""
+    """`sample` is called about once a second and at the end; `begin_cell` and `end_cell` around each cell."""
 
     def __init__(self) -> None:
         self.samples: list[tuple[float, float, int]] = []  # time, CPUs in use, bytes
@@ -35,6 +35,7 @@ class Usage:
         self.peak_memory = 0
         self._latest = self._sampled = _Reading(time.monotonic(), 0, 0)
         self._cell_began: _Reading | None = None
+        self._cell_ended: _Reading | None = None
         self._has_thread_pools = False
         self._waits = _Waits()
         self._shared_memory = (0.0, 0)  # when it may next be measured, and what it last was
@@ -43,18 +44,25 @@ class Usage:
 
     @property
     def last_cell(self) -> CellLoad | None:
-        """From the start of the latest cell to the latest sample."""
+        """Without what followed its end, such as the work of printing an interrupt's traceback."""
         if not self._cell_began:
             return None
+        ended = self._cell_ended or self._latest
         seconds, cpu, wait = (
-            round(max(now - then, 0), 3) for now, then in zip(self._latest, self._cell_began, strict=True)
+            round(max(now - then, 0), 3) for now, then in zip(ended, self._cell_began, strict=True)
         )
         return CellLoad(seconds, cpu, wait, self._has_thread_pools)
 
     def begin_cell(self, kernel: int) -> None:
+        self._cell_began, self._cell_ended = self._fresh_reading(kernel), None
+
+    def end_cell(self, kernel: int) -> None:
+        self._cell_ended = self._fresh_reading(kernel)
+
+    def _fresh_reading(self, kernel: int) -> _Reading:
         if not self._cell_began or time.monotonic() - self._latest.time > _FRESH_SECONDS:
             self._read_cpu(_tree(kernel))
-        self._cell_began = self._latest
+        return self._latest
 
     def sample(self, kernel: int) -> None:
         processes = _tree(kernel)

@@ -1,4 +1,6 @@
 import contextlib
+import os
+import signal
 import subprocess
 import sys
 
@@ -65,12 +67,22 @@ print(); sys.stdin.read(); os._exit(0)
     assert not usage.last_cell.has_thread_pools
 
 
-def test_a_cell_is_not_charged_with_what_came_before_it():
+def test_a_cell_is_not_charged_with_what_came_before_or_after_it():
+    code = """
+import signal, sys, time
+def work(*_):
+    until = time.process_time() + 0.3
+    while time.process_time() < until: pass
+signal.signal(signal.SIGINT, work)
+work(); print(); sys.stdin.read()
+"""
     usage = Usage()
-    with running("import sys, time\nwhile time.process_time() < 0.3: pass\nprint(); sys.stdin.read()") as pid:
+    with running(code) as pid:
         usage.begin_cell(pid)
-        usage.sample(pid)
-    assert usage.last_cell.cpu_seconds < 0.1 < usage.cpu_seconds
+        usage.end_cell(pid)
+        os.kill(pid, signal.SIGINT)
+        wait_until(lambda: usage.sample(pid) or usage.cpu_seconds > 0.5)
+    assert usage.last_cell.cpu_seconds < 0.1
 
 
 def test_a_blas_library_at_work_is_noticed():
