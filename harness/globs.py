@@ -38,11 +38,12 @@ class Glob:
     """A pattern over paths with forward slashes. `**.png` is short for `**/*.png`.
 
     Wildcards pass over hidden names, as a shell's do, unless `hidden` is set. A part with brackets
-    also matches the name that is spelled just so, such as `train[lr=1]`.
+    also matches the name that is spelled just so, such as `train[lr=1]`; with `literal`, only that one.
     """
 
-    def __init__(self, pattern: str, hidden: bool = False) -> None:
+    def __init__(self, pattern: str, hidden: bool = False, literal: bool = False) -> None:
         self._hidden = hidden
+        self._literal = literal
         self.parts: list[str] = []
         for part in composed(pattern).split("/"):
             for piece in ("**", part[1:]) if part.startswith("**") and part != "**" else (part,):
@@ -82,6 +83,8 @@ class Glob:
         from wcmatch import glob
 
         def readings(part: str) -> list[str]:
+            if self._literal:
+                return [glob.escape(part)]
             wild = part.replace("\\", "\\\\")
             return [glob.escape(part), wild] if "[" in part else [wild]
 

@@ -23,6 +23,8 @@ def command(as_json: bool, **flags: Any) -> None:
     plan = load_plan(read_options(**flags), to_run=False)
     for warning in plan.warnings:
         say(f"Warning: {warning}.", err=True)
+    for note in plan.notes:
+        say(f"Note: {note}.", err=True)
     if as_json:
         click.echo(json.dumps([as_object(notebook) for notebook in plan.notebooks], indent=2))
     elif plan.notebooks:

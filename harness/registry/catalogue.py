@@ -2,16 +2,24 @@
 
 import os
 import posixpath
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.errors import UsageError
+from harness.globs import is_glob
 from harness.model.options import Options
+from harness.notebook_file.text_formats import EXTENSIONS
 from harness.registry.dependencies import link_dependencies
-from harness.registry.entries import Target, default_target, find_targets
+from harness.registry.entries import (
+    Target,
+    default_target,
+    find_targets,
+    one_of_each_pair,
+    why_not_a_notebook,
+)
 from harness.registry.loading import Registry, find_registry, read_registry
 from harness.registry.mistakes import Mistakes
-from harness.registry.paths import Tree, is_glob, is_notebook, without_extension
+from harness.registry.paths import Tree, has_notebook_extension, is_ipynb, without_extension
 from harness.registry.runs import Variant, expand
 from harness.registry.selection.tag_expression import folded
 from harness.registry.sources import Sources
@@ -27,6 +35,7 @@ class Catalogue:
     targets: list[Target]
     runs: list[Variant]
     tags: dict[str, str]  # each one's first spelling, by its folded form
+    notes: list[str] = field(default_factory=list)
 
     def tags_of(self, run: Variant) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.tags[folded(tag)] for tag in run.target.settings.get("tags", ())))
@@ -63,23 +72,43 @@ def typed_path(word: str, tree: Tree) -> str:
     return tree.locate(word)
 
 
+def files_named(name: str, tree: Tree) -> list[str]:
+    """Return the notebooks that a run of this name would have come from, had no entry named it."""
+    spellings = [
+        stem + end for stem in (name, name.rpartition("[")[0]) if stem for end in (".ipynb", *EXTENSIONS)
+    ]
+    existing = [path for path in map(tree.locate, spellings) if tree.exists(path)]
+    return [path for path in existing if is_ipynb(path) or tree.is_text_notebook(path)]
+
+
+def _counts(path: str, words: tuple[str, ...], tree: Tree) -> bool:
+    """Several words may be a glob that the shell expanded, so a text file among them needs a marker."""
+    if is_ipynb(path) or tree.is_text_notebook(path):
+        return True
+    return len(words) == 1 and has_notebook_extension(path) and not why_not_a_notebook(path, tree)
+
+
 def _unlisted_targets(
     words: tuple[str, ...], listed: list[Target], registry: Registry, tree: Tree
 ) -> list[Target]:
     """A path that no entry covers runs with the defaults, and so does a folder or glob that has no entry."""
-    paths = {target.path for target in listed}
+    paths = {path for target in listed for path in (target.path, *target.paired)}
     names = {target.name for target in listed}
     stems = {posixpath.basename(without_extension(path)) for path in paths}
-    unlisted: dict[str, Target] = {}
+    wanted: list[str] = []
     for word in words:
         if word in names:
             continue
-        found = [path for path in tree.notebooks(typed_path(word, tree)) if is_notebook(path)]
+        found = [path for path in tree.notebooks(typed_path(word, tree)) if _counts(path, words, tree)]
         if not found and word not in stems:  # by its name, as in the command to rerun it
-            spellings = (f"{name}.ipynb" for name in (word, word.rpartition("[")[0]))
-            found = [path for path in map(tree.locate, spellings) if tree.exists(path)][:1]
-        if paths.isdisjoint(found):
-            unlisted |= {path: default_target(path, registry) for path in found}
+            found = files_named(word, tree)[:1]
+        twins = {twin: path for path in found if path not in paths for twin in tree.paired_with(path)}
+        for target in listed if twins else ():  # an entry for the .ipynb stands for its text file too
+            target.paired += (twins[target.path],) if target.path in twins else ()
+        if not any(paths.intersection((path, *tree.paired_with(path))) for path in found):
+            wanted += found
+    runs_as = one_of_each_pair(wanted, tree)
+    unlisted = {runs_as[path]: default_target(runs_as[path], registry, tree) for path in wanted}
     for target in unlisted.values():
         if target.name in names:
             target.name = target.path

@@ -1,16 +1,25 @@
 """`nbharness check`: all that planning finds, and what only opening every notebook shows."""
 
 import os
+import posixpath
 from collections.abc import Iterator
 
+from harness.globs import covers
 from harness.model.options import Options
-from harness.model.plan import Plan
+from harness.model.plan import Notebook, Plan
 from harness.notebook_file import UnreadableNotebook, read_notebook
 from harness.registry.catalogue import Catalogue, load_catalogue
-from harness.registry.paths import is_glob
+from harness.registry.code_facts import cells_left_as_text, named_namespaces
+from harness.registry.cross_checks import input_warnings, why_unmatched
 from harness.registry.planning import make_plan
+from harness.registry.sources import Sources
 from harness.text import some_of
 from harness.units import counted
+
+_DOCS_SWITCHES = (
+    *(("nbsphinx", key) for key in ("execute", "allow_errors", "timeout")),
+    *(("mystnb", f"execution_{key}") for key in ("mode", "allow_errors", "timeout")),
+)
 
 
 def check(options: Options) -> list[str]:
@@ -22,10 +31,15 @@ def check(options: Options) -> list[str]:
     catalogue.mistakes.raise_any()
     verdict = f"No mistakes in {counted(len(planned), 'notebook')} ({counted(len(plan.notebooks), 'run')})."
     return [
-        *(f"Warning: {warning}." for warning in _warnings(plan, catalogue)),
+        *(f"Warning: {_sentence(text)}" for text in dict.fromkeys(_warnings(plan, catalogue))),
+        *(f"Note: {_sentence(text)}" for text in dict.fromkeys(_notes(plan, catalogue.sources))),
         *_uncovered(catalogue),
         verdict,
     ]
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith("?") else f"{text}."
 
 
 def _open_notebooks(paths: set[str], catalogue: Catalogue) -> None:
@@ -33,6 +47,8 @@ def _open_notebooks(paths: set[str], catalogue: Catalogue) -> None:
     for path, line in sorted(first_lines.items()):
         if not path or not os.path.lexists(catalogue.tree.root / path) or catalogue.tree.is_folder(path):
             continue  # already reported
+        if catalogue.sources.notebook(path):
+            continue
         try:
             read_notebook(catalogue.tree.root / path)
         except UnreadableNotebook as error:
@@ -41,15 +57,16 @@ def _open_notebooks(paths: set[str], catalogue: Catalogue) -> None:
 
 def _warnings(plan: Plan, catalogue: Catalogue) -> Iterator[str]:
     yield from plan.warnings
-    missing_inputs: dict[str, None] = {}
     for notebook in plan.notebooks:
         yield from (f"{notebook.name}: {warning}" for warning in notebook.warnings)
-        for pattern in notebook.inputs:
-            path = catalogue.tree.locate(pattern, notebook.cwd)
-            if not is_glob(path) and not catalogue.tree.exists(path):
-                missing_inputs[path] = None
-    for path in missing_inputs:
-        yield f"the input {path} does not exist. inputs are relative to cwd, by default the notebook's folder"
+        yield from (
+            f"{notebook.path}: {text}" for text in cells_left_as_text(notebook.path, catalogue.sources)
+        )
+        yield from _hard_coded_namespaces(notebook, catalogue.sources)
+    yield from input_warnings(plan.notebooks, catalogue.tree.has_match)
+    for written in catalogue.registry.defaults.get("cells", ()):
+        if message := why_unmatched(written.rule, catalogue.targets, catalogue.sources):
+            yield f"defaults.cells: {message}"
     needing = [notebook.name for notebook in plan.notebooks if notebook.workload and not notebook.skip]
     if needing and not plan.cluster.is_named:
         yield (
@@ -58,15 +75,54 @@ def _warnings(plan: Plan, catalogue: Catalogue) -> Iterator[str]:
         )
 
 
-def _uncovered(catalogue: Catalogue) -> list[str]:
+def _hard_coded_namespaces(notebook: Notebook, sources: Sources) -> Iterator[str]:
+    if not notebook.workload:
+        return
+    own = notebook.workload.namespace.name
+    for name, cell in named_namespaces(notebook, sources).items():
+        if name != own:
+            where = f"cell {cell}" if cell else "a parameter"
+            watched = f'"{own}"' if own else "a fresh one"
+            yield (
+                f'{notebook.path}: {where} has the hard-coded namespace "{name}", but only {watched} '
+                "is watched and cleaned. "
+                f"If it creates objects there, set workload.namespace: {name}, "
+                "or give it {from_env: NBHARNESS_NAMESPACE} as a parameter"
+            )
+
+
+def _notes(plan: Plan, sources: Sources) -> Iterator[str]:
+    yield from plan.notes
+    for notebook in plan.notebooks:
+        yield from (f"{notebook.name}: {note}" for note in notebook.notes)
+        metadata = (sources.notebook(notebook.path) or {}).get("metadata", {})
+        for tool, key in _DOCS_SWITCHES:
+            if isinstance(section := metadata.get(tool), dict) and key in section:
+                value = "off" if section[key] is False else section[key]  # YAML 1.1 reads `off` as false
+                yield (
+                    f"{notebook.path}: {tool}.{key}: {value} is for a docs build, and changes nothing here. "
+                    "The registry has skip, timeout and allow_errors"
+                )
+
+
+def _uncovered(catalogue: Catalogue) -> Iterator[str]:
     if catalogue.file is None:
-        return []
+        return
     tree = catalogue.tree
-    known = {target.path for target in catalogue.targets}
-    for entry in catalogue.registry.entries:  # what is excluded was left out on purpose
+    known = {path for target in catalogue.targets for path in (target.path, *target.paired)}
+    excluded = []  # these were left out on purpose
+    for entry in catalogue.registry.entries:
         if "exclude" in entry:
             known.update(tree.notebooks(tree.locate(entry["path"].text)))
-    paths = [path for path in tree.all_notebooks if path not in known]
-    if not paths:
-        return []
-    return [f"No entry covers {counted(len(paths), 'notebook')}:", *(f"  {path}" for path in paths)]
+            excluded += [tree.locate(pattern) for pattern in entry["exclude"]]
+    if paths := [path for path in tree.all_notebooks if path not in known]:
+        yield f"No entry covers {counted(len(paths), 'notebook')}:"
+        yield from (f"  {path}" for path in paths)
+    texts = [path for path in tree.all_text_notebooks if not any(covers(one, path) for one in excluded)]
+    if texts := [path for path in texts if known.isdisjoint((path, *tree.paired_with(path)))]:
+        glob = posixpath.join(posixpath.dirname(texts[0]), f"*{posixpath.splitext(texts[0])[1]}")
+        yield (
+            f"No entry covers {counted(len(texts), 'text notebook')}. "
+            f'A folder selects only .ipynb files, so name the extension, as in "{glob}":'
+        )
+        yield from (f"  {path}" for path in texts)

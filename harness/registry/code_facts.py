@@ -5,20 +5,20 @@ import hashlib
 import json
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from harness.model.plan import CellRule, Notebook, Plan
-from harness.registry.notebook_code import is_in_python
+from harness.notebook_file.text_formats import is_text_format
+from harness.registry.notebook_code import Cell, cells_that_run, is_in_python
 from harness.registry.schema.workload_values import NAMESPACE_NAME
 from harness.registry.sources import Sources
 
-Cell = dict[str, Any]
-
 _INLINE_PLOTS = re.compile(r"(?m)^%matplotlib +inline *(#.*)?$")
-_SKIPPED_BY_NBVAL = re.compile(r"(?m)^\s*# *NBVAL_SKIP\b")
+_CODE_CELL = re.compile(r"(?m)^[ \t>]*(`{3,}|:{3,}|~{3,})\{code-cell\}")
+_SHOWN_CODE = re.compile(r"(?ms)^ *(`{3,}|~{3,}) *(?:\w+|\{code(?:-block)?\}[^\n]*)? *\n.*?^ *\1 *$")
 _FOR_A_NAMESPACE = r"(?:\w*namespace(?:_?name)?|(?:\w+_)?ns)"
 _VALUE = rf"(?P<value>{NAMESPACE_NAME})"
 _NAMESPACE_PATTERNS = [
@@ -27,7 +27,8 @@ _NAMESPACE_PATTERNS = [
         rf"""\b(?P<name>(?i:{_FOR_A_NAMESPACE}))(?:["']\]|: *str)? *= *["']{_VALUE}["'](?! *[+%.])""",
         rf"""["']namespace["'] *: *["']{_VALUE}["'](?! *[+%.])""",
         rf"""^[ \t]*namespace: *(["']?){_VALUE}\1 *$""",  # YAML in a string
-        rf"""\b(?:kubectl|helm|oc)\b.*?[ "'](?:-n|--namespace)[ ="',]+{_VALUE}(?![^\s"';|)])""",
+        rf"""\b(?:getenv|environ\.get)\(\s*["'](?P<variable>(?!NBHARNESS_)\w*NAMESPACE)["'],\s*["']{_VALUE}["']""",
+        rf"""\b(?:kubectl|helm|oc)\b[^|;&\n]*?[ "'](?:-n|--namespace)[ ="',]+{_VALUE}(?![^\s"';|)])""",
         rf"""\b(?:create|list)_namespaced_(?!custom)\w+\(\s*["']{_VALUE}["']""",
         rf"""_namespaced_custom_object\(\s*[^,=()]+,[^,=()]+,\s*["']{_VALUE}["']""",
     )
@@ -48,31 +49,15 @@ def with_code_facts(plan: Plan, sources: Sources) -> Plan:
         workload = notebook.workload
         if workload:
             workload = replace(workload, namespaces_in_code=tuple(named_namespaces(notebook, sources)))
-        return replace(notebook, code_digest=digest, leading_imports=imports, workload=workload)
+        return replace(
+            notebook,
+            code_digest=digest,
+            leading_imports=imports,
+            workload=workload,
+            warnings=(*notebook.warnings, *cells_left_as_text(notebook.path, sources)),
+        )
 
     return replace(plan, notebooks=tuple(map(completed, plan.notebooks)))
-
-
-def cells_that_run(notebook: dict[str, Any], rules: Sequence[CellRule]) -> Iterator[Cell]:
-    """Yield the code cells that nothing skips, with text swapped, each with its `number` and `tags`."""
-    for number, cell in enumerate(notebook["cells"], 1):
-        tags, source = cell["metadata"].get("tags", []), cell["source"]
-        chosen_by = [rule for rule in rules if chooses(rule, cell)]
-        marked = {"skip-execution", "nbval-skip"} & set(tags) or _SKIPPED_BY_NBVAL.search(source)
-        if cell["cell_type"] != "code" or any(rule.skip for rule in chosen_by):
-            continue
-        if marked and not any(rule.raises for rule in chosen_by):
-            continue
-        for rule in rules:
-            source = source.replace(rule.replace, rule.replacement) if rule.replace else source
-        yield {**cell, "source": source, "number": number, "tags": tags}
-
-
-def chooses(rule: CellRule, cell: Cell) -> bool:
-    if cell["cell_type"] != "code":
-        return False
-    text = rule.contains or rule.replace
-    return text in cell["source"] if text else rule.tag in cell["metadata"].get("tags", [])
 
 
 def leading_imports(cells: Iterator[Cell]) -> Iterator[str]:
@@ -109,9 +94,21 @@ def named_namespaces(notebook: Notebook, sources: Sources) -> dict[str, int]:
         text = re.sub(r"(?m)^[ \t]*#.*", "", cell["source"])
         is_replaced = {"parameters", "injected-parameters"} & set(cell["tags"])
         for match in (match for pattern in _NAMESPACE_PATTERNS for match in pattern.finditer(text)):
-            if not (is_replaced and match.groupdict().get("name") in notebook.parameters):
+            holder = match.groupdict()
+            is_given = is_replaced and holder.get("name") in notebook.parameters
+            if not is_given and holder.get("variable") not in notebook.env:
                 found.setdefault(match["value"], cell["number"])
     return found
+
+
+def cells_left_as_text(path: str, sources: Sources) -> Iterator[str]:
+    """jupytext and MyST-NB run only a {code-cell} that is at the top level, between backticks."""
+    source = sources.notebook(path) if is_text_format(path) else None
+    for cell in source["cells"] if source else ():
+        text = _SHOWN_CODE.sub(lambda shown: "\n" * shown[0].count("\n"), cell["source"])
+        if cell["cell_type"] == "markdown" and (directive := _CODE_CELL.search(text)):
+            line = cell["metadata"]["nbharness"]["line"] + text.count("\n", 0, directive.start())
+            yield f"the {{code-cell}} on line {line} is not run. Put it at the top level, between backticks"
 
 
 def _given_namespaces(parameters: Mapping[str, Any]) -> Iterator[str]:

@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
-from harness.registry.entries import Target
 from harness.registry.mistakes import Mistakes
 from harness.registry.names import Names
 from harness.registry.paths import Tree
@@ -13,28 +13,45 @@ from harness.registry.runs import Variant
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
 
 
+Edges = Mapping[Variant, Sequence[Sequence[Variant]]]  # to groups of runs; many runs share each group
+
+
 def link_dependencies(runs: list[Variant], tree: Tree, mistakes: Mistakes) -> None:
+    """Runs with the same dependencies share one tuple, so that the work grows with runs and not pairs."""
     names = Names(runs)
-    targets = {run.target.name: run.target for run in runs}
-    needed = {name: _resolve(target, names, tree, mistakes) for name, target in targets.items()}
-    shared = {name: tuple(lines) for name, lines in needed.items()}
+
+    @cache
+    def resolved(written: tuple[tuple[str, int], ...]) -> tuple[tuple[Variant, ...], dict[str, int]]:
+        lines = _resolve(written, names, tree, mistakes)
+        return tuple(lines), {run.target.name: line for run, line in lines.items()}
+
+    shared: dict[str, tuple[Variant, ...]] = {}
+    edges: dict[str, dict[str, int]] = {}
+    for name, target in {run.target.name: run.target for run in runs}.items():
+        written = tuple((item.text, item.line) for item in target.settings.get("depends_on", ()))
+        shared[name], edges[name] = resolved(written)
+        if target.shares_depends_on and name in edges[name]:
+            shared[name] = tuple(run for run in shared[name] if run.target is not target)
+            edges[name] = {other: line for other, line in edges[name].items() if other != name}
     for run in runs:
         run.depends_on = shared[run.target.name]
-    edges = {name: {run.target.name: line for run, line in lines.items()} for name, lines in needed.items()}
     _report_cycles(edges, mistakes)
 
 
 def with_dependencies(runs: Iterable[Variant], among: Sequence[Variant]) -> list[Variant]:
     """Return them and all that they need, in the order of `among`."""
-    needed = reachable(runs, {run: run.depends_on for run in among})
+    needed = reachable(runs, {run: [run.depends_on] for run in among})
     return [run for run in among if run in needed]
 
 
-def dependants_of(runs: Sequence[Variant]) -> dict[Variant, list[Variant]]:
-    dependants: defaultdict[Variant, list[Variant]] = defaultdict(list)
+def dependants_of(runs: Sequence[Variant]) -> Edges:
+    groups: defaultdict[int, list[Variant]] = defaultdict(list)
     for run in runs:
-        for needed in run.depends_on:
-            dependants[needed].append(run)
+        groups[id(run.depends_on)].append(run)
+    dependants: defaultdict[Variant, list[list[Variant]]] = defaultdict(list)
+    for group in groups.values():
+        for needed in group[0].depends_on:
+            dependants[needed].append(group)
     return dependants
 
 
@@ -43,29 +60,33 @@ def never_started(runs: Sequence[Variant]) -> set[Variant]:
     return reachable((run for run in runs if run.target.settings.get("skip")), dependants_of(runs))
 
 
-def reachable(start: Iterable[Variant], edges: Mapping[Variant, Sequence[Variant]]) -> set[Variant]:
+def reachable(start: Iterable[Variant], edges: Edges) -> set[Variant]:
     found = set(start)
     pending = list(found)
+    followed: set[int] = set()
     while pending:
-        new = set(edges.get(pending.pop(), ())) - found
-        found |= new
-        pending += new
+        for group in edges.get(pending.pop(), ()):
+            if id(group) not in followed:
+                followed.add(id(group))
+                new = set(group) - found
+                found |= new
+                pending += new
     return found
 
 
-def _resolve(target: Target, names: Names, tree: Tree, mistakes: Mistakes) -> dict[Variant, int]:
-    """Return the runs that it needs, each with the line that says so."""
+def _resolve(
+    written: Iterable[tuple[str, int]], names: Names, tree: Tree, mistakes: Mistakes
+) -> dict[Variant, int]:
+    """Return the runs that the words name, each with the line that says so."""
     needed: dict[Variant, int] = {}
-    for written in target.settings.get("depends_on", ()):
-        whole = names.named(written.text) or names.of_file(written.text)
-        words = [written.text] if whole else _COMMA_OUTSIDE_BRACKETS.split(written.text)
+    for text, line in written:
+        whole = names.named(text) or names.of_file(text)
+        words = [text] if whole else _COMMA_OUTSIDE_BRACKETS.split(text)
         for word in filter(None, map(str.strip, words)):
             try:
-                needed |= dict.fromkeys(names.find(word, tree.locate(word)), written.line)
+                needed |= dict.fromkeys(names.find(word, tree.locate(word)), line)
             except ValueError as error:
-                mistakes.add(written.line, f"depends_on: {error}")
-    if target.shares_depends_on:
-        return {run: line for run, line in needed.items() if run.target is not target}
+                mistakes.add(line, f"depends_on: {error}")
     return needed
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from harness import limits
 from harness.errors import UsageError
-from harness.notebook_file import UndecodableText, decode_text
 from harness.registry.mistakes import Mistakes
 from harness.registry.schema.keys import ANCHOR_KEY, REGISTRY
 from harness.registry.schema.readers import Location
@@ -62,11 +61,7 @@ def parse_registry(data: bytes, mistakes: Mistakes) -> Registry | None:
         limit = format_bytes(limits.REGISTRY_BYTES)
         mistakes.add(1, f"The registry is larger than {limit}, the limit. Use globs and defaults")
         return None
-    try:
-        root = read_yaml(decode_text(data), mistakes)
-    except UndecodableText as error:
-        mistakes.add(error.line, f"The registry can't be read: {error}")
-        return None
+    root = read_yaml(data, mistakes)
     if root is None:
         return None
     if not isinstance(root, Pairs) or "notebooks" not in root.values or is_null(root.values["notebooks"]):
@@ -77,8 +72,12 @@ def parse_registry(data: bytes, mistakes: Mistakes) -> Registry | None:
         return None
     root.values = {key: node for key, node in root.values.items() if not re.match(ANCHOR_KEY, key)}
     read = REGISTRY.read(root, Location(mistakes))
+    named = root.values.get("services")  # one that is wrong keeps its name, so that its users add no mistake
+    services = {name: {} for name in (named.values if isinstance(named, Pairs) else ())} | read.get(
+        "services", {}
+    )
     registry = Registry(
-        read.get("defaults", {}), read.get("cluster", {}), read.get("notebooks", []), read.get("services", {})
+        read.get("defaults", {}), read.get("cluster", {}), read.get("notebooks", []), services
     )
     _check_alternatives(registry, mistakes)
     return registry

@@ -1,51 +1,45 @@
-"""What a notebook's code declares, assigns, reads and imports, found without running it."""
+"""What becomes of a parameter in a notebook's code, as far as that can be known without running it."""
 
 import ast
-import contextlib
-import keyword
 import re
-import textwrap
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-_CELL_MAGIC = re.compile(r"\s*%%(\w+)(.*)\n?")
-_MAGICS_OF_PYTHON = ("time", "timeit", "capture", "prun", "debug")
-_MAGIC_LINE = re.compile(
-    r"^(?P<indent>[ \t]*)(?P<target>\w[\w, ]*=[ \t]*)?(?P<magic>(?:!(?!=)|%[a-zA-Z])(?:.*\\\n)*.*)$",
-    re.MULTILINE,
-)
-_HELP_LINE = re.compile(r"^([ \t]*)(\?{1,2}[\w.*]+|[\w.*]+\?{1,2})[ \t]*$", re.MULTILINE)
-_EXPANDED = re.compile(r"\$\w+|\{[^{}]*\}")  # what IPython evaluates in a magic's line
+from harness.model.plan import CellRule
+from harness.registry.python_syntax import Scope, certainly_bound, literals_of, parse_cell, scope_of
+
+Cell = dict[str, Any]
+
+_SKIPPED_BY_NBVAL = re.compile(r"(?m)^\s*# *NBVAL_SKIP\b")
 _ASSIGNMENT = re.compile(
     r"^(?:(?:val|var|let|const) +)?([\w.]+) *(?::[^=\n]+)?(?:=(?!=)|<-) *(.*)", re.MULTILINE
 )
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_INDIRECT_IN_ANY_LANGUAGE = re.compile(r"\b(source|include|eval|exec|m?get|globals)\b *[(\"'./]|%run\b")
 
 
 @dataclass
 class NotebookCode:
-    """Cells count from 1, over all cells."""
+    """Cells count from 1, over all cells. Parameters are injected after `parameters_cell`, or at the top."""
 
     parameters_cell: int | None = None
     declared: dict[str, None] = field(default_factory=dict)  # in the parameters cell, in order
     literals: dict[str, Any] = field(default_factory=dict)  # the values of those, where they are literals
-    assigned: dict[str, int] = field(default_factory=dict)  # at module level, by which other cell first
-    overwritten: dict[str, int] = field(default_factory=dict)  # declared, and later set to a literal
-    read: set[str] = field(default_factory=set)
+    derived: dict[str, tuple[int, set[str]]] = field(default_factory=dict)  # before it: cell, from what
+    used: set[str] = field(default_factory=set)  # code may read the injected value
+    overwritten: dict[str, int] = field(default_factory=dict)  # for certain, by which later cell first
+    set_to_literal: dict[str, int] = field(default_factory=dict)  # likewise, and to a literal
+    hidden_from_indirect_use: set[str] | None = None  # overwritten before any %run or eval; None: it has none
+    read: set[str] = field(default_factory=set)  # anywhere
     imports: set[str] = field(default_factory=set)  # top-level packages
 
+    def mentions(self, name: str) -> bool:
+        return name in self.declared or name in self.used
+
     def takes(self, name: str) -> bool:
-        return name in self.declared or (name in self.read and name not in self.assigned)
-
-
-@dataclass
-class _Scope:
-    bound: dict[str, None] = field(default_factory=dict)
-    read: set[str] = field(default_factory=set)
-    imports: set[str] = field(default_factory=set)
+        """False only where no code can see the value."""
+        hidden = self.hidden_from_indirect_use
+        return self.mentions(name) or (hidden is not None and name not in hidden)
 
 
 def is_in_python(notebook: dict[str, Any]) -> bool:
@@ -54,145 +48,138 @@ def is_in_python(notebook: dict[str, Any]) -> bool:
     return "python" in str(language or "python").lower()
 
 
-def analyse(notebook: dict[str, Any]) -> NotebookCode:
-    code = NotebookCode()
-    is_python = is_in_python(notebook)
+def chooses(rule: CellRule, cell: Cell) -> bool:
+    if cell["cell_type"] != "code":
+        return False
+    text = rule.contains or rule.replace
+    return text in cell["source"] if text else rule.tag in cell["metadata"].get("tags", [])
+
+
+def cells_that_run(notebook: dict[str, Any], rules: Sequence[CellRule]) -> Iterator[Cell]:
+    """Yield the code cells that nothing skips, text swapped, with `number`, `tags` and `may_raise`."""
     for number, cell in enumerate(notebook["cells"], 1):
-        tags = cell["metadata"].get("tags", [])
-        if cell["cell_type"] != "code" or "injected-parameters" in tags:
+        tags, source = cell["metadata"].get("tags", []), cell["source"]
+        chosen_by = [rule for rule in rules if chooses(rule, cell)]
+        must_raise = any(rule.raises for rule in chosen_by)
+        marked = {"skip-execution", "nbval-skip"} & set(tags) or _SKIPPED_BY_NBVAL.search(source)
+        if cell["cell_type"] != "code" or any(rule.skip for rule in chosen_by) or (marked and not must_raise):
             continue
-        declares = "parameters" in tags and code.parameters_cell is None  # papermill injects after the first
-        if "skip-execution" in tags and not declares:
-            continue
-        tree = _parsed(cell["source"]) if is_python else None
-        scope, literals = (_scope(tree.body), {}) if tree else _guessed(cell["source"])
-        if tree and (declares or scope.bound.keys() & code.declared):
-            literals = _literals(tree)
+        for rule in rules:
+            source = source.replace(rule.replace, rule.replacement) if rule.replace else source
+        may_raise = must_raise or any(tag.endswith("raises-exception") for tag in tags)
+        yield {**cell, "source": source, "number": number, "tags": tags, "may_raise": may_raise}
+
+
+def analyse(notebook: dict[str, Any], rules: Sequence[CellRule] = ()) -> NotebookCode:
+    code = NotebookCode(parameters_cell=_first_tagged(notebook, "parameters"))
+    injected_after = code.parameters_cell or _first_tagged(notebook, "injected-parameters") or 0
+    flow = _Flow(code)
+    for cell in cells_that_run(notebook, rules):
+        if "injected-parameters" in cell["tags"] and cell["number"] != code.parameters_cell:
+            continue  # an earlier run's, which ours replaces
+        tree = parse_cell(cell["source"]) if is_in_python(notebook) else None
+        scope, literals = (scope_of(tree.body), {}) if tree else _guessed(cell["source"])
         code.read |= scope.read
         code.imports |= scope.imports
-        if declares:
-            code.parameters_cell, code.declared, code.literals = number, scope.bound, literals
-            continue
-        for name in scope.bound:
-            code.assigned.setdefault(name, number)
-            if name in code.declared and name in literals:
-                code.overwritten.setdefault(name, number)
+        if cell["number"] == code.parameters_cell:
+            code.declared, code.literals = scope.bound, literals_of(tree.body) if tree else literals
+        if cell["number"] <= injected_after:
+            flow.before_injection(tree.body if tree else [], scope, cell["number"])
+        elif tree and not cell["may_raise"]:
+            flow.after_injection(tree.body, cell["number"])
+        else:
+            flow.may_read(scope, set())
+    flow.finish()
     return code
 
 
-def _parsed(source: str) -> ast.Module | None:
-    """IPython's own transformer would do, but importing it takes longer than all the rest of planning."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about the user's escape sequences
-        for as_python in (str, _without_magics):
-            with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-                return ast.parse(as_python(source))
-    return None
+class _Flow:
+    """Follows the cells in order, and notes each name that may be read before it is certainly assigned."""
+
+    def __init__(self, code: NotebookCode) -> None:
+        self._code = code
+        self._earlier: set[str] = set()  # names that cells above the injected one have
+        self._in_functions = Scope()  # read whenever one of the notebook's functions is called
+
+    def before_injection(self, statements: list[ast.stmt], scope: Scope, cell: int) -> None:
+        derived = self._code.derived
+        self._earlier |= scope.read | scope.bound.keys()
+        self._note_functions(scope)
+        for statement in statements:
+            if not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                own = scope_of([statement])
+                sources = own.read.union(*(derived[name][1] for name in own.read if name in derived))
+                derived |= {name: (cell, sources - {name}) for name in own.bound}
+
+    def after_injection(self, statements: list[ast.stmt], cell: int) -> None:
+        for statement in statements:
+            for name in self._block([statement], set()):
+                self._code.overwritten.setdefault(name, cell)
+            for name in literals_of([statement]):
+                self._code.set_to_literal.setdefault(name, cell)
+
+    def finish(self) -> None:
+        self.may_read(self._in_functions, set())
+        self._code.used |= self._earlier - self._code.overwritten.keys()
+
+    def may_read(self, scope: Scope, assigned: set[str]) -> None:
+        code = self._code
+        self._note_functions(scope)
+        for seen in (scope, self._in_functions) if scope.calls else (scope,):
+            code.used |= {name for name in seen.read if name not in assigned and name not in code.overwritten}
+            if seen.indirect and code.hidden_from_indirect_use is None:
+                code.hidden_from_indirect_use = set(code.overwritten)
+
+    def _note_functions(self, scope: Scope) -> None:
+        self._in_functions.read |= scope.read_in_functions
+        self._in_functions.indirect |= scope.indirect
+
+    def _block(self, statements: list[ast.stmt], assigned: set[str]) -> set[str]:
+        """Return the names that are certainly assigned after it, given those that are before it."""
+        for statement in statements:
+            match statement:
+                case ast.If(test=test, body=body, orelse=orelse):
+                    self.may_read(scope_of([test]), assigned)
+                    assigned = self._block(body, assigned) & self._block(orelse, assigned)
+                case ast.For(target=target, iter=values, body=body, orelse=orelse):
+                    self.may_read(scope_of([values, target]), assigned)
+                    self._block(body, assigned | scope_of([target]).bound.keys())
+                    self._block(orelse, assigned)
+                case ast.While(test=test, body=body, orelse=orelse):
+                    self.may_read(scope_of([test]), assigned)
+                    self._block(body, assigned)
+                    self._block(orelse, assigned)
+                case ast.With(items=items, body=body):  # which may swallow an error half-way
+                    self.may_read(header := scope_of(items), assigned)
+                    assigned = assigned | header.bound.keys()
+                    self._block(body, assigned)
+                case ast.FunctionDef(args=arguments, decorator_list=[]):
+                    self.may_read(
+                        scope_of([*arguments.defaults, *filter(None, arguments.kw_defaults)]), assigned
+                    )
+                    self._note_functions(scope_of([statement]))
+                    assigned = assigned | {statement.name}
+                case _:
+                    self.may_read(scope_of([statement]), assigned)
+                    assigned = assigned | certainly_bound(statement)
+        return assigned
 
 
-def _without_magics(source: str) -> str:
-    if cell_magic := _CELL_MAGIC.match(source):
-        body = source[cell_magic.end() :] if cell_magic[1] in _MAGICS_OF_PYTHON else ""
-        return f"{_names_expanded(cell_magic[2])}\n{_without_magics(body)}"
-    return _HELP_LINE.sub(r"\1pass", _MAGIC_LINE.sub(_magic_as_python, textwrap.dedent(source)))
+def _first_tagged(notebook: dict[str, Any], tag: str) -> int | None:
+    cells = enumerate(notebook["cells"], 1)
+    return next((number for number, cell in cells if chooses(CellRule(tag=tag), cell)), None)
 
 
-def _magic_as_python(line: re.Match[str]) -> str:
-    timed = re.fullmatch(r"%(?:time|timeit|prun) +(?:-[nr] ?\d+ +|-\w +)*(.+)", line["magic"])
-    return line["indent"] + (line["target"] or "") + (timed[1] if timed else _names_expanded(line["magic"]))
-
-
-def _names_expanded(line: str) -> str:
-    """Return an expression that reads the variables of `!echo $a {b}`."""
-    names = re.findall(r"[^\W\d]\w*", " ".join(_EXPANDED.findall(line)))
-    return f"print({', '.join(name for name in names if not keyword.iskeyword(name))})"
-
-
-def _scope(statements: Iterable[ast.AST]) -> _Scope:
-    """Not `symtable`, which rejects top-level await and treats comprehensions differently by version."""
-    scope = _Scope()
-    global_names: list[str] = []
-    pending = list(statements)[::-1]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, ast.Name):  # first, as most nodes are names
-            if isinstance(node.ctx, ast.Store):
-                scope.bound[node.id] = None
-            else:
-                scope.read.add(node.id)
-            continue
-        outside, inside = _split_by_scope(node)
-        pending += outside[::-1]
-        if inside:
-            inner = _scope(inside)
-            # A class's names hide nothing from its methods, or from `size = size`.
-            scope.read |= inner.read if isinstance(node, ast.ClassDef) else inner.read - inner.bound.keys()
-            scope.imports |= inner.imports
-        match node:
-            case ast.arg(arg=name):
-                scope.bound[name] = None
-            case ast.Global(names=names):
-                global_names += names
-            case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
-                modules = (
-                    [node.module or ""] if isinstance(node, ast.ImportFrom) else [a.name for a in aliases]
-                )
-                scope.imports |= {module.partition(".")[0] for module in modules}
-                scope.bound |= {(alias.asname or alias.name).partition(".")[0]: None for alias in aliases}
-            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
-                scope.bound[name] = None
-            case (
-                ast.ExceptHandler(name=str(name))
-                | ast.MatchAs(name=str(name))
-                | ast.MatchStar(name=str(name))
-            ):
-                scope.bound[name] = None
-    for name in global_names:
-        scope.bound.pop(name, None)
-    return scope
-
-
-def _split_by_scope(node: ast.AST) -> tuple[list[ast.AST], list[ast.AST]]:
-    """Return the node's children that run in its scope, and those that run in a scope of their own."""
-    if isinstance(node, _FUNCTIONS):
-        arguments = list(ast.iter_child_nodes(node.args))
-        names = [argument for argument in arguments if isinstance(argument, ast.arg)]
-        defaults = [argument for argument in arguments if not isinstance(argument, ast.arg)]
-        if isinstance(node, ast.Lambda):
-            return defaults, [*names, node.body]
-        return [*defaults, *node.decorator_list], [*names, *node.body]
-    if isinstance(node, ast.ClassDef):
-        return [*node.bases, *node.keywords, *node.decorator_list], list(node.body)
-    if isinstance(node, _COMPREHENSIONS):
-        return [node.generators[0].iter], list(ast.iter_child_nodes(node))
-    return list(ast.iter_child_nodes(node)), []
-
-
-def _literals(tree: ast.Module) -> dict[str, Any]:
-    literals: dict[str, Any] = {}
-    for statement in tree.body:
-        if isinstance(statement, ast.Assign):
-            pairs = [(target, statement.value) for target in statement.targets]
-        elif isinstance(statement, ast.AnnAssign) and statement.value:
-            pairs = [(statement.target, statement.value)]
-        else:
-            pairs = []
-        for name in _scope([statement]).bound:
-            literals.pop(name, None)
-        for target, value in pairs:  # grows as tuples are unpacked
-            if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
-                pairs += zip(target.elts, value.elts, strict=False)
-            elif isinstance(target, ast.Name):
-                with contextlib.suppress(ValueError, TypeError, RecursionError, OverflowError):
-                    literals[target.id] = ast.literal_eval(value)
-    return literals
-
-
-def _guessed(source: str) -> tuple[_Scope, dict[str, Any]]:
-    """For another language, or Python that is newer than this one's or broken."""
+def _guessed(source: str) -> tuple[Scope, dict[str, Any]]:
+    """For another language, or Python that is newer than this one's or broken. It proves no assignment."""
     assignments = dict(_ASSIGNMENT.findall(source))
     numbers = {name: re.match(r"\d{1,15}(\.\d+)?(?= *(#|;|$))", value) for name, value in assignments.items()}
     words = {*re.findall(r"\w+", source), *re.findall(r"[\w.]+", source)}
-    imports = set(re.findall(r"^[ \t]*(?:import|from) +(\w+)", source, re.MULTILINE))
-    literals = {name: (float if n[1] else int)(n[0]) for name, n in numbers.items() if n}
-    return _Scope(dict.fromkeys(assignments), words, imports), literals
+    scope = Scope(
+        bound=dict.fromkeys(assignments),
+        read=words,
+        imports=set(re.findall(r"^[ \t]*(?:import|from) +(\w+)", source, re.MULTILINE)),
+        calls=True,
+        indirect=bool(_INDIRECT_IN_ANY_LANGUAGE.search(source)),
+    )
+    return scope, {name: (float if n[1] else int)(n[0]) for name, n in numbers.items() if n}

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from harness.errors import did_you_mean
-from harness.model.plan import FromEnv
+from harness.model.options import Options
+from harness.model.plan import AttemptVariable, FromEnv
 from harness.registry.entries import Target
 from harness.registry.mistakes import Mistakes
 from harness.registry.notebook_code import NotebookCode
@@ -44,21 +45,21 @@ def check_own_parameters(target: Target, sources: Sources, mistakes: Mistakes) -
     lines = [(name, target.settings["parameters"][name].line) for name in sorted(target.own_parameters)]
     lines += [(axis, target.settings["matrix"][axis][0].line) for axis in sorted(target.own_axes)]
     for name, line in lines:
-        if (code := sources.code(target.path)) and not code.takes(name):
+        if (code := sources.code(target)) and not code.takes(name):
             mistakes.add(line, why_not_taken(name, target.path, code))
 
 
 def check_overrides(
     overrides: Mapping[str, Any], runs: list[Variant], sources: Sources, mistakes: Mistakes
 ) -> None:
-    paths = list(dict.fromkeys(run.target.path for run in runs))
+    targets = list({run.target.name: run.target for run in runs}.values())
     for name in overrides:
-        if not paths or any(sources.takes(path, name) for path in paths):
+        if not targets or any(sources.takes(target, name) for target in targets):
             continue
-        codes = {path: code for path in paths if (code := sources.code(path))}
-        assigning = next((path for path, code in codes.items() if name in code.assigned), None)
-        if assigning or len(paths) == 1:
-            path = assigning or paths[0]
+        codes = {target.path: code for target in targets if (code := sources.code(target))}
+        assigning = next((path for path, code in codes.items() if name in code.overwritten), None)
+        if assigning or len(codes) == 1:
+            path = assigning or targets[0].path
             mistakes.add(None, f"-p {name}: {why_not_taken(name, path, codes[path])}")
         else:
             advice = _nearest(name, list(codes.values()))
@@ -66,20 +67,67 @@ def check_overrides(
 
 
 def why_not_taken(name: str, path: str, code: NotebookCode) -> str:
-    if name not in code.assigned:
+    if name not in code.overwritten:
         return f'{path} takes no parameter "{name}".{_nearest(name, [code])}'
-    cell = code.assigned[name]
-    remedy = (
-        f'Move the assignment to cell {code.parameters_cell}, the first one tagged "parameters"'
-        if code.parameters_cell
-        else f'Tag cell {cell} "parameters"'
-    )
-    return f'cell {cell} of {path} assigns "{name}", so the value would be overwritten. {remedy}'
+    cell = code.overwritten[name]
+    return f'cell {cell} of {path} assigns "{name}", so the value would be overwritten. {_remedy(cell, code)}'
+
+
+def parameter_warnings(run: Variant, options: Options, code: NotebookCode) -> Iterator[str]:
+    """Yield a sentence for each value that won't be what its giver meant, by the time that it is used."""
+    stated = run.target.settings.get("parameters", {}) | run.combination
+    for name, value in given_values(run, options.parameter).items():
+        if not code.takes(name):
+            if name in code.overwritten and name in code.read:
+                cell = code.overwritten[name]
+                remedy = _remedy(cell, code)
+                yield f'the parameter "{name}" is left out, as cell {cell} overwrites it. {remedy}'
+            continue
+        if cell := code.set_to_literal.get(name, 0):
+            yield f'cell {cell} overwrites the parameter "{name}". Remove that assignment'
+        is_own = name in run.target.own_parameters | run.target.own_axes
+        if is_own and not code.mentions(name) and (advice := did_you_mean(name, code.declared)):
+            yield f'the parameter "{name}" is injected, though no cell has that name.{advice}'
+        if name in options.parameter:
+            yield from () if name in options.parameter_raw else _mistyped_flag(name, value, code)
+        elif value == "None" and not stated[name].quoted:
+            yield f'the parameter "{name}" is the text "None". Write null for Python\'s None, or quote it'
+
+
+def _mistyped_flag(name: str, value: Any, code: NotebookCode) -> Iterator[str]:
+    if isinstance(value, str):
+        if value == "None":
+            yield f'-p {name} None gives the text "None". Write null for Python\'s None, or use -r for text'
+    elif isinstance(code.literals.get(name), str) and not isinstance(value, FromEnv | AttemptVariable | None):
+        kind = {dict: "mapping", int: "number", float: "number"}.get(type(value), type(value).__name__)
+        yield f"-p {name} gives a {kind}, where the notebook's default is text. For the text as typed, use -r"
+
+
+def derived_value_notes(parameters: Mapping[str, Any], code: NotebookCode) -> Iterator[str]:
+    """Parameters are injected after their cell, so what that cell made of a default stays as it was."""
+    changed = [
+        name
+        for name, value in parameters.items()
+        if name not in code.literals or repr(code.literals[name]) != repr(value)
+    ]
+    for name, (cell, sources) in code.derived.items():
+        stale = [f'"{source}"' for source in changed if source in sources]
+        if stale and name not in parameters and name in code.used:
+            yield (
+                f'cell {cell} computes "{name}" from the default of {some_of(stale)}, and not from the given '
+                f"value. Move that line below cell {code.parameters_cell or cell}"
+            )
+
+
+def _remedy(cell: int, code: NotebookCode) -> str:
+    if code.parameters_cell:
+        return f'Move the assignment to cell {code.parameters_cell}, the first one tagged "parameters"'
+    return f'Tag cell {cell} "parameters"'
 
 
 def _nearest(name: str, codes: list[NotebookCode]) -> str:
     declared = list(dict.fromkeys(known for code in codes for known in code.declared))
-    free = {known for code in codes for known in code.read if code.takes(known)} - set(dir(builtins))
+    free = {known for code in codes for known in code.used} - set(dir(builtins))
     if near := did_you_mean(name, declared) or did_you_mean(name, sorted(free)):
         return near
     if declared:

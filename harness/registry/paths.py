@@ -1,6 +1,5 @@
 """Paths and globs as people type them. All are relative to one root, with forward slashes."""
 
-import fnmatch
 import os
 import posixpath
 import re
@@ -10,59 +9,25 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from harness.errors import did_you_mean
-from harness.model.event_log import EVENT_LOG
+from harness.globs import Glob, composed, is_glob
+from harness.model.event_log import is_report
+from harness.notebook_file.text_formats import is_marked_as_notebook, is_text_format, paired_files
 
-_NEVER_SEARCHED = ("_build", "node_modules", "site-packages", "__MACOSX")
+_NEVER_SEARCHED = ("_build", "node_modules", "site-packages", "__MACOSX", ".git")
 _DEFAULT_OUTPUT = "reports"
 _MOST_SUGGESTIONS = 20  # each compares the path with every notebook's
 
 
-def is_glob(text: str) -> bool:
-    return bool(re.search(r"[*?[]", text))
-
-
-def is_notebook(path: str) -> bool:
+def is_ipynb(path: str) -> bool:
     return path.lower().endswith(".ipynb")
 
 
+def has_notebook_extension(path: str) -> bool:
+    return is_ipynb(path) or is_text_format(path)
+
+
 def without_extension(path: str) -> str:
-    return path[: -len(".ipynb")] if is_notebook(path) else path
-
-
-def composed(text: str) -> str:
-    """macOS writes an accent as two characters, and keyboards type it as one."""
-    return unicodedata.normalize("NFC", text)
-
-
-def covers(pattern: str, path: str) -> bool:
-    """Whether the pattern matches the path or a folder above it. Neither has to exist."""
-    if pattern == "." or f"{composed(path)}/".startswith(f"{composed(pattern)}/"):
-        return True
-    if not is_glob(pattern):
-        return False
-    names = composed(path).split("/")
-    reached = {0}  # how many of the names the parts so far can match
-    for part in _parts(pattern):
-        if part == "**":
-            reached = set(range(min(reached), len(names) + 1))
-        else:
-            reached = {count + 1 for count in reached if count < len(names) and _fits(names[count], part)}
-        if not reached:
-            return False
-    return True
-
-
-def _parts(pattern: str) -> list[str]:
-    parts: list[str] = []
-    for part in composed(pattern).split("/"):
-        for piece in ("**", part[1:]) if part.startswith("**") and part != "**" else (part,):  # **.ipynb
-            if piece != "**" or parts[-1:] != ["**"]:
-                parts.append(piece)
-    return parts
-
-
-def _fits(name: str, part: str) -> bool:
-    return name == part or fnmatch.fnmatchcase(name, part)
+    return path.rpartition(".")[0] if has_notebook_extension(path) else path
 
 
 class Tree:
@@ -71,6 +36,8 @@ class Tree:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._listing = cache(self._list)
+        self.is_text_notebook = cache(self._is_text_notebook)
+        self.paired_with = cache(self._paired_with)
         self._suggestions: dict[str, str] = {}
 
     def locate(self, typed: str, base: str = ".") -> str:
@@ -96,21 +63,30 @@ class Tree:
         return os.path.isdir(self.root / path)
 
     def notebooks(self, path: str) -> list[str]:
-        """Return the file itself, or the notebooks that a folder holds or a glob matches."""
+        """Return the file itself, or the notebooks that a folder holds or a glob matches.
+
+        Text notebooks count only for a glob that ends in their extension.
+        """
         if self.is_folder(path):
-            found = self._match(path, ["**", "*"])
-        elif os.path.lexists(self.root / path):
+            return sorted(set(filter(is_ipynb, self._files(Glob("**"), path))))
+        if os.path.lexists(self.root / path):
             return [path]
-        else:
-            parts = _parts(path)
-            found = self._match(".", [*parts, "*"] if parts[-1] == "**" else parts)
-        if path.startswith(".."):  # and may lead back in
-            found = (posixpath.relpath(self.root / file, self.root) for file in found)
-        return sorted({file for file in found if is_notebook(file)})
+        wanted = self.is_text_notebook if is_text_format(path) else is_ipynb
+        return sorted(set(filter(wanted, self._files(*_from_above(path)))))
+
+    def has_match(self, pattern: str) -> bool:
+        """Whether a path or a glob names any file, notebook or not."""
+        if os.path.lexists(self.root / pattern) or not is_glob(pattern):
+            return os.path.lexists(self.root / pattern)
+        return any(any(self._files(*_from_above(glob, hidden=True))) for glob in (pattern, f"{pattern}/**"))
 
     @cached_property
     def all_notebooks(self) -> list[str]:
         return self.notebooks(".")
+
+    @cached_property
+    def all_text_notebooks(self) -> list[str]:
+        return sorted(filter(self.is_text_notebook, self._files(Glob("**"), ".")))
 
     def suggest(self, path: str) -> str:
         """Return ' Did you mean "x"?' for a path that is not there, or nothing."""
@@ -122,51 +98,40 @@ class Tree:
         folder, name = posixpath.split(path)
         if near := did_you_mean(name, sorted(entry.name for entry in self._listing(folder or "."))):
             return near.replace('"', f'"{folder}/', 1) if folder else near
-        if not is_notebook(path):
+        if not is_ipynb(path):
             return ""
         moved = [other for other in self.all_notebooks if posixpath.basename(other) == name]
         return f' Did you mean "{moved[0]}"?' if moved else did_you_mean(path, self.all_notebooks)
 
-    def _match(self, folder: str, parts: list[str]) -> Iterator[str]:
-        part, rest = parts[0], parts[1:]
-        if part == "..":
-            yield from self._match(posixpath.normpath(f"{folder}/.."), rest) if rest else ()
-            return
-        if part == "**":
-            yield from self._match(folder, rest)
+    def _is_text_notebook(self, path: str) -> bool:
+        return is_text_format(path) and is_marked_as_notebook(self.root / path)
+
+    def _paired_with(self, path: str) -> tuple[str, ...]:
+        """Return the other files of a text notebook's pair."""
+        files = paired_files(Path(os.path.normpath(self.root / path))) if is_text_format(path) else []
+        return tuple(posixpath.relpath(file, self.root) for file in files)
+
+    def _files(self, glob: Glob, start: str, below: str = "") -> Iterator[str]:
+        """Yield the files under `start` whose path from there matches."""
+        folder = posixpath.normpath(posixpath.join(start, below))
         for entry in self._listing(folder):
+            inner = posixpath.join(below, entry.name)
             path = entry.name if folder == "." else f"{folder}/{entry.name}"
-            named = composed(entry.name) == part  # what is spelled out is never skipped
-            hidden = entry.name.startswith(".") and not part.startswith(".")
-            if not named and (hidden or not _fits(composed(entry.name), part)):
-                continue
             if not os.path.isdir(entry):
-                if not rest:
-                    yield path
-            elif rest and (named or self._is_searched(folder, entry.name, path)):
-                if part != "**":
-                    yield from self._match(path, rest)
-                elif not entry.is_symlink():  # a link may lead in a circle
-                    yield from self._match(path, parts)
+                if glob.matches(inner):  # a way that leads out of the root may lead back in
+                    yield posixpath.relpath(self.root / path, self.root) if path.startswith("..") else path
+            elif glob.leads_through(inner):
+                in_a_circle = entry.is_symlink() and "**" in glob.parts[: inner.count("/") + 1]
+                named = glob.spells_out(entry.name) and not (in_a_circle and entry.name in below.split("/"))
+                if named or (not in_a_circle and self._is_searched(folder, entry.name, path)):
+                    yield from self._files(glob, start, inner)
 
     def _is_searched(self, parent: str, name: str, path: str) -> bool:
-        if name in _NEVER_SEARCHED or path == _DEFAULT_OUTPUT or self._is_output(path):
+        if name in _NEVER_SEARCHED or path == _DEFAULT_OUTPUT or is_report(self.root / path):
             return False
-        if name == "notebooks" and self._is_output(parent):
+        if name == "notebooks" and is_report(self.root / parent):
             return False
         return not {"pyvenv.cfg", "conda-meta"} & {entry.name for entry in self._listing(path)}
-
-    def _is_output(self, folder: str) -> bool:
-        """A user's own events.jsonl must not hide the notebooks beside it."""
-        names = {entry.name for entry in self._listing(folder)}
-        if EVENT_LOG not in names:
-            return False
-        try:
-            with open(self.root / folder / EVENT_LOG, "rb") as log:
-                start = log.read(40)
-        except OSError:
-            return True
-        return not start or b'"RunStarted"' in start or {"results.json", "index.html"} <= names
 
     def _list(self, folder: str) -> list[os.DirEntry[str]]:
         try:
@@ -174,3 +139,13 @@ class Tree:
                 return list(entries)
         except OSError:
             return []
+
+
+def _from_above(pattern: str, hidden: bool = False) -> tuple[Glob, str]:
+    """Return the glob without its leading `../`, and the folder that those lead to."""
+    rest = without_leading_parents(pattern)
+    return Glob(rest, hidden), pattern.removesuffix(rest) or "."
+
+
+def without_leading_parents(path: str) -> str:
+    return re.sub(r"^(\.\./)+", "", path)

@@ -10,15 +10,18 @@ from harness.model.plan import Notebook, Plan
 from harness.registry.catalogue import Catalogue, load_catalogue
 from harness.registry.cluster_spec import resolve_cluster
 from harness.registry.code_facts import with_code_facts
-from harness.registry.dependencies import never_started, with_dependencies
+from harness.registry.cross_checks import check_cell_rules, check_service_ports, input_warnings
+from harness.registry.dependencies import with_dependencies
+from harness.registry.mistakes import Mistakes
 from harness.registry.parameters import check_overrides, check_own_parameters, with_secrets
 from harness.registry.resolve import Resolver, interpreter
 from harness.registry.runs import Variant
-from harness.registry.selection.changes import changed_runs
-from harness.registry.selection.last_run import recall_statuses
+from harness.registry.selection.changes import affected_by_changes
+from harness.registry.selection.last_run import last_failed
 from harness.registry.selection.select import select
 from harness.registry.selection.shards import read_durations, take_shard
 from harness.text import some_of
+from harness.units import counted
 
 
 def load_plan(options: Options, to_run: bool = True) -> Plan:
@@ -38,6 +41,7 @@ def make_plan(catalogue: Catalogue, options: Options) -> Plan:
     tree, sources, mistakes = catalogue.tree, catalogue.sources, catalogue.mistakes
     for target in catalogue.targets:
         check_own_parameters(target, sources, mistakes)
+    check_cell_rules(catalogue)
     if options.python and not shutil.which(interpreter(options.python, Path.cwd())):
         mistakes.add(None, f'--python: "{options.python}" is not a program. Give the path of an interpreter')
     chosen = select(catalogue, options)
@@ -47,25 +51,45 @@ def make_plan(catalogue: Catalogue, options: Options) -> Plan:
     cluster = resolve_cluster(catalogue.registry.cluster, options, tree, mistakes)
     plan = Plan(tree.root, catalogue.file, (), cluster)
 
-    warnings = []
+    warnings, notes = [], list(catalogue.notes)
     if options.kubernetes_version and not cluster.kind:
         warnings.append("--kubernetes-version is for Kind, and this run uses an existing cluster")
-    runs = _share(chosen, catalogue, notebooks, options)
+    wanted = set(chosen)
+    if options.changed_since is not None:
+        try:
+            affected = affected_by_changes(catalogue, notebooks, options.changed_since, options.parameter)
+        except UsageError as error:
+            mistakes.add(None, str(error))
+        else:
+            wanted &= affected.runs
+            notes += _unclaimed_note(affected.files.unclaimed())
+            warnings += input_warnings(
+                [notebooks[run] for run in needed],
+                lambda path: affected.files.include(path) or tree.has_match(path),
+            )
+    elif options.cache:
+        warnings += input_warnings([notebooks[run] for run in needed], tree.has_match)
+    runs = _shard(with_dependencies(wanted, catalogue.runs), options, mistakes)
+    may_be_empty = bool(chosen)
     if options.last_failed:  # after sharding, as each machine remembers its own runs
-        runs, remarks = _last_failed(runs, catalogue, plan.state_folder)
-        warnings += remarks
+        remainder = last_failed(runs, catalogue, plan.state_folder, options.fail_on)
+        runs, may_be_empty = remainder.runs, may_be_empty and not remainder.misses_a_failure
+        warnings += remainder.warnings
+    check_service_ports([notebooks[run] for run in runs], catalogue)
     return replace(
         plan,
         notebooks=tuple(notebooks[run] for run in runs),
-        may_be_empty=bool(chosen) and not runs,
+        may_be_empty=may_be_empty and not runs,
         warnings=tuple(warnings),
+        notes=tuple(notes),
         secrets=tuple(sorted({name for notebook in notebooks.values() for name in notebook.secrets})),
+        all_paths=frozenset(path for target in catalogue.targets for path in (target.path, *target.paired)),
     )
 
 
 def _resolve_all(catalogue: Catalogue, selected: set[Variant], options: Options) -> dict[Variant, Notebook]:
-    """The others are settled too, for their mistakes, but the flags are not meant for them."""
-    resolver = Resolver(catalogue.tree, catalogue.sources, catalogue.mistakes, catalogue.registry.services)
+    """The others are resolved too, for their mistakes, but the flags are not meant for them."""
+    resolver = Resolver(catalogue.tree, catalogue.sources, catalogue.mistakes, catalogue.registry)
     no_flags = Options()
     return {
         run: resolver.resolve(run, options if run in selected else no_flags, catalogue.tags_of(run))
@@ -73,37 +97,17 @@ def _resolve_all(catalogue: Catalogue, selected: set[Variant], options: Options)
     }
 
 
-def _share(
-    chosen: list[Variant], catalogue: Catalogue, notebooks: dict[Variant, Notebook], options: Options
-) -> list[Variant]:
-    """Return what --changed-since and --shard leave of the chosen runs, with their dependencies."""
-    wanted = set(chosen)
-    if options.changed_since is not None:
-        try:
-            wanted &= changed_runs(catalogue, notebooks, options.changed_since, options.parameter)
-        except UsageError as error:
-            catalogue.mistakes.add(None, str(error))
-    runs = with_dependencies(wanted, catalogue.runs)
+def _shard(runs: list[Variant], options: Options, mistakes: Mistakes) -> list[Variant]:
     if not options.shard:
         return runs
-    durations = read_durations(options.durations, catalogue.mistakes) if options.durations else {}
+    durations = read_durations(options.durations, mistakes) if options.durations else {}
     shard = take_shard(runs, options.shard, durations)
     return [run for run in runs if run in shard]
 
 
-def _last_failed(
-    runs: list[Variant], catalogue: Catalogue, state_folder: Path
-) -> tuple[list[Variant], list[str]]:
-    """Return what --last-failed leaves of the runs, with their dependencies; and warnings."""
-    statuses = recall_statuses(state_folder)
-    if statuses is None:
-        return runs, ["--last-failed found no record of an earlier run, so it leaves nothing out"]
-    failed = {name for name, status in statuses.items() if not status.is_pass}
-    if again := {run for run in runs if run.name in failed} - never_started(runs):
-        return with_dependencies(again, catalogue.runs), []
-    if unknown := sorted(failed - {run.name for run in catalogue.runs}):
-        return [], [
-            f"--last-failed leaves out {some_of(unknown, 3)}, which did not pass, as no run has that name. "
-            "Repeat the paths and -p flags of that run"
-        ]
-    return [], []
+def _unclaimed_note(paths: list[str]) -> list[str]:
+    note = (
+        f"--changed-since: no notebook counts {counted(len(paths), 'changed file')}: {some_of(paths, 10)}. "
+        "Add any that a notebook uses to its inputs"
+    )
+    return [note] if paths else []

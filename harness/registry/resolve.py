@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,17 @@ from typing import Any
 from harness.errors import did_you_mean
 from harness.model.options import Options
 from harness.model.plan import DEFAULT_TIMEOUT, NamespaceSpec, Notebook, Service, Workload
+from harness.notebook_file.text_formats import is_text_format
 from harness.registry.entries import Target
-from harness.registry.loading import Settings
+from harness.registry.loading import Registry
 from harness.registry.mistakes import Mistakes, Written
-from harness.registry.parameters import given_values, secret_variables, why_not_taken
+from harness.registry.parameters import (
+    derived_value_notes,
+    given_values,
+    parameter_warnings,
+    secret_variables,
+    why_not_taken,
+)
 from harness.registry.paths import Tree
 from harness.registry.runs import Variant
 from harness.registry.schema.values import Template
@@ -45,41 +53,48 @@ class Resolver:
     tree: Tree
     sources: Sources
     mistakes: Mistakes
-    services: dict[str, Settings]
+    registry: Registry
     _shared_names: dict[int, tuple[str, ...]] = field(default_factory=dict)
 
     def resolve(self, run: Variant, options: Options, tags: tuple[str, ...]) -> Notebook:
-        path, settings = run.target.path, run.target.settings
+        target, path, settings = run.target, run.target.path, run.target.settings
         offered = given_values(run, options.parameter)
-        parameters = {name: value for name, value in offered.items() if self.sources.takes(path, name)}
-        gpus = self._amount(settings.get("gpus"), "gpus", path, offered) or 0
-        workload = self._workload(settings.get("workload", False), path, offered)
+        parameters = {name: value for name, value in offered.items() if self.sources.takes(target, name)}
+        gpus = self._amount(settings.get("gpus"), "gpus", target, offered) or 0
+        workload = self._workload(settings.get("workload", False), target, offered)
         requirements, requirements_file = self._requirements(settings.get("requirements", ()))
-        comparison = settings.get("compare_outputs", False)
+        comparison: Any = False if is_text_format(path) else settings.get("compare_outputs", False)
+        code = self.sources.code(target) if offered else None
         resolved = {
             "cwd": self._cwd(settings.get("cwd"), path),
             "tags": tags,
+            "variant": run.distinction,
             "parameters": parameters,
             "timeout": options.timeout or settings.get("timeout", DEFAULT_TIMEOUT),
-            "cpus": self._amount(settings.get("cpus"), "cpus", path, offered),
-            "memory": self._amount(settings.get("memory"), "memory", path, offered),
+            "cpus": self._amount(settings.get("cpus"), "cpus", target, offered),
+            "memory": self._amount(settings.get("memory"), "memory", target, offered),
             "gpus": gpus,
             "workload": workload,
             "depends_on": self._names(run.depends_on),
             "locks": tuple(dict.fromkeys(settings.get("locks", ()))),
             "retries": settings.get("retries", 0) if options.retries is None else options.retries,
             "secrets": tuple(dict.fromkeys((*settings.get("secrets", ()), *secret_variables(parameters)))),
-            "python": self._python(run.target, options),
+            "python": self._python(target, options),
             "kernel": settings["kernel"].text if "kernel" in settings else None,
             "requirements": requirements,
             "requirements_file": requirements_file,
             "inputs": tuple(map(self._input, settings.get("inputs", ()))),
             "services": self._services(settings.get("services", ())),
-            "cells": tuple(dict.fromkeys(written.rule for written in settings.get("cells", ()))),
+            "cells": target.rules,
             "compare_outputs": None if comparison is False else comparison.get("ignore", ()),
+            "compare_marked_outputs": settings.get("compare_outputs") is not False,
             "xfail": settings.get("xfail") or None,
             "skip": settings.get("skip") or None,
-            "warnings": self._warnings(path, parameters, gpus, workload),
+            "warnings": (
+                *_warnings(target, gpus, workload),
+                *(parameter_warnings(run, options, code) if code else ()),
+            ),
+            "notes": tuple(derived_value_notes(parameters, code)) if code else (),
         }
         as_stated = {key: value for key, value in settings.items() if key != "matrix"}
         return Notebook(run.name, path, **as_stated | resolved)
@@ -99,13 +114,13 @@ class Resolver:
 
     def _services(self, names: tuple[Written, ...]) -> tuple[Service, ...]:
         for name in names:
-            if name.text not in self.services:
-                advice = did_you_mean(name.text, self.services) or (
+            if name.text not in self.registry.services:
+                advice = did_you_mean(name.text, self.registry.services) or (
                     f" Define it at the top level: services: {{{name.text}: {{run: COMMAND, port: PORT}}}}"
                 )
                 self.mistakes.add(name.line, f'services: there is no service "{name.text}".{advice}')
-        stated = {name.text: self.services.get(name.text, {}) for name in names}
-        return tuple(Service(name, **keys) for name, keys in stated.items() if "run" in keys)
+        stated = {name.text: self.registry.services.get(name.text) for name in names}
+        return tuple(Service(name, keys["run"], keys.get("port")) for name, keys in stated.items() if keys)
 
     def _cwd(self, written: Written | None, path: str) -> str:
         if written is None:
@@ -136,15 +151,15 @@ class Resolver:
                 file = existing_path(written, "requirements", self.tree, self.mistakes)
         return tuple(packages), file
 
-    def _workload(self, stated: Any, path: str, offered: dict[str, Any]) -> Workload | None:
+    def _workload(self, stated: Any, target: Target, offered: dict[str, Any]) -> Workload | None:
         if stated is False:
             return None
         amounts = {
-            key: self._amount(stated.get(key), f"workload.{key}", path, offered)
+            key: self._amount(stated.get(key), f"workload.{key}", target, offered)
             for key in ("pods", "cpus", "memory", "gpus")
         }
         resources = {
-            name: self._amount(amount, f"workload.resources.{name}", path, offered)
+            name: self._amount(amount, f"workload.resources.{name}", target, offered)
             for name, amount in stated.get("resources", {}).items()
         }
         manifests = [
@@ -159,20 +174,20 @@ class Resolver:
         }
         return Workload(**stated | resolved)
 
-    def _amount(self, stated: Any, key: str, path: str, offered: dict[str, Any]) -> Any:
+    def _amount(self, stated: Any, key: str, target: Target, offered: dict[str, Any]) -> Any:
         if not isinstance(stated, Template):
             return stated
         name = stated.parameter
         try:
-            value = self._value_of(name, path, offered)
+            value = self._value_of(name, target, offered)
             return None if value is None else stated.parse(str(value))
         except ValueError as error:
             self.mistakes.add(stated.line, f'{key}: "{{{{ {name} }}}}": {error}')
             return None
 
-    def _value_of(self, name: str, path: str, offered: dict[str, Any]) -> Any:
+    def _value_of(self, name: str, target: Target, offered: dict[str, Any]) -> Any:
         """Return None if it is None, or can't be known because the notebook is unreadable."""
-        code = self.sources.code(path)
+        path, code = target.path, self.sources.code(target)
         if code and not code.takes(name):
             raise ValueError(why_not_taken(name, path, code))
         if any(secret_variables(offered.get(name))):
@@ -183,18 +198,12 @@ class Resolver:
             raise ValueError(f"{path} has no literal for it in its parameters cell. Set it under parameters")
         return code.literals[name]
 
-    def _warnings(
-        self, path: str, parameters: dict[str, Any], gpus: float, workload: Workload | None
-    ) -> tuple[str, ...]:
-        warnings = []
-        if gpus and workload and not workload.gpus and not workload.resources:
-            warnings.append(
-                "gpus goes to the kernel, and its pods get none. The pods' GPUs go under workload"
-            )
-        if parameters and (code := self.sources.code(path)):
-            warnings += [
-                f'cell {code.overwritten[name]} overwrites the parameter "{name}". Remove that assignment'
-                for name in parameters
-                if name in code.overwritten
-            ]
-        return tuple(warnings)
+
+def _warnings(target: Target, gpus: float, workload: Workload | None) -> Iterator[str]:
+    if gpus and workload and not workload.gpus and not workload.resources:
+        yield "gpus goes to the kernel, and its pods get none. The pods' GPUs go under workload"
+    if is_text_format(target.path) and target.settings.get("compare_outputs", False) is not False:
+        yield (
+            "no output is compared, as a text notebook saves none. "
+            "Pair it with an .ipynb, or set compare_outputs: false"
+        )

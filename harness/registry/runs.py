@@ -21,6 +21,11 @@ class Variant:
     aliases: list[str] = field(default_factory=list)  # its names before -p replaced a value of its matrix
     depends_on: tuple["Variant", ...] = field(default=(), repr=False)
 
+    @property
+    def distinction(self) -> str:
+        """What tells it from its file's other runs."""
+        return self.name.removeprefix(self.target.name)[1:-1] if self.target.is_first else self.name
+
 
 def expand(
     targets: list[Target], overrides: Mapping[str, Any], sources: Sources, mistakes: Mistakes
@@ -53,7 +58,7 @@ def _matrix(target: Target, sources: Sources) -> dict[str, tuple[Given, ...]]:
     return {
         axis: values
         for axis, values in target.settings.get("matrix", {}).items()
-        if axis in target.own_axes or sources.takes(target.path, axis)
+        if axis in target.own_axes or sources.takes(target, axis)
     }
 
 

@@ -1,16 +1,18 @@
-"""The notebooks' code, read when a parameter or a template first needs it."""
+"""The notebooks' code, read when a parameter, a rule or a run first needs it."""
 
 from pathlib import Path
 from typing import Any
 
+from harness.model.plan import CellRule
 from harness.notebook_file import UnreadableNotebook, read_notebook
+from harness.registry.entries import Target
 from harness.registry.notebook_code import NotebookCode, analyse
 
 
 class Sources:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._analysed: dict[str, NotebookCode | None] = {}
+        self._analysed: dict[tuple[str, tuple[CellRule, ...]], NotebookCode | None] = {}
         self._outlines: dict[str, dict[str, Any] | None] = {}
 
     def notebook(self, path: str) -> dict[str, Any] | None:
@@ -27,16 +29,18 @@ class Sources:
                 self._outlines[path] = None
         return self._outlines[path]
 
-    def code(self, path: str) -> NotebookCode | None:
-        if path not in self._analysed:
+    def code(self, target: Target) -> NotebookCode | None:
+        """Return what is known of its code, as its `cells` rules leave it."""
+        key = target.path, target.rules
+        if key not in self._analysed:
+            notebook = self.notebook(target.path)
             try:
-                notebook = self.notebook(path)
-                self._analysed[path] = analyse(notebook) if notebook else None
+                self._analysed[key] = analyse(notebook, target.rules) if notebook else None
             except RecursionError:
-                self._analysed[path] = None
-        return self._analysed[path]
+                self._analysed[key] = None
+        return self._analysed[key]
 
-    def takes(self, path: str, parameter: str) -> bool:
+    def takes(self, target: Target, parameter: str) -> bool:
         """An unreadable notebook takes anything, so that its one real fault is the one reported."""
-        code = self.code(path)
+        code = self.code(target)
         return code is None or code.takes(parameter)

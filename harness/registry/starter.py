@@ -1,18 +1,19 @@
 """`nbharness init`: a first registry, written from the notebooks in a folder."""
 
-import json
 import os
 import re
+import sys
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from harness.errors import InfrastructureError, UsageError
 from harness.files import write_whole
 from harness.notebook_file import UnreadableNotebook, read_notebook
+from harness.registry.entries import one_of_each_pair
 from harness.registry.loading import REGISTRY_NAMES, registry_in
 from harness.registry.notebook_code import NotebookCode, analyse
-from harness.registry.paths import Tree
-from harness.registry.schema.yaml_reader import parse_value
+from harness.registry.paths import Tree, is_ipynb
+from harness.registry.schema.yaml_reader import format_value, parse_value
 
 _LIBRARY_TAGS = ("jax", "torch", "tensorflow", "xgboost")
 _GPU_PACKAGES = {"cupy", "cudf", "cuml", "pycuda", "triton", "deepspeed"}
@@ -21,6 +22,11 @@ _CLUSTER_PACKAGES = {"kubernetes", "kubernetes_asyncio", "kubeflow", "kfp", "kr8
 _CLUSTER_COMMAND = re.compile(r"""(^[ \t]*|[!"'])(kubectl|helm)[ "']""", re.MULTILINE)
 _LOCAL_BACKEND = re.compile(r"\b(LocalProcess|Container)BackendConfig\(")  # the Kubeflow SDK with no cluster
 _DEFAULT_BACKEND = re.compile(r"Client\(\s*\)|KubernetesBackendConfig\(")
+_SUBMISSIONS = {  # calls that create an object, and its resource
+    "trainjobs": re.compile(r"(?s)TrainerClient\b.*\.train\("),
+    "experiments": re.compile(r"(?s)KatibClient\b.*\.(tune|create_experiment)\("),
+}
+_ENVIRONMENT_FOLDERS = (".venv", "venv", "env", ".env", ".pixi/envs/default")
 _SECRET_NAME = re.compile(r"(^|_)(token|secret|password|(api|access)_?key)$", re.IGNORECASE)
 _FOLDERS_THAT_SAY_NOTHING = ("examples", "notebooks", "src", "and", "or", "not")
 
@@ -30,7 +36,6 @@ version: 1
 
 defaults:
   timeout: 30m  # for the whole notebook
-
 """
 _CLUSTER = """\
 # Each notebook with a workload gets a namespace of its own in this cluster.
@@ -50,39 +55,87 @@ def write_starter(folder: Path) -> tuple[Path, int]:
             f"{os.path.relpath(existing)} exists, and init never overwrites it. "
             "`nbharness check` shows the notebooks that it doesn't cover."
         )
-    paths = Tree(root).all_notebooks
+    tree = Tree(root)
+    found = [*tree.all_notebooks, *tree.all_text_notebooks]
+    paths = sorted(set(one_of_each_pair(found, tree).values()))
     if not paths:
         raise UsageError(
             f"There is no notebook in {root}. Add one, or name their folder: nbharness init DIR."
         )
-    entries = [_entry(root, path) for path in paths]
+    details = {path: _details(root, path) for path in paths}
+    entries = [
+        *_globs(paths),
+        *([f"  - path: {format_value(path)}", *lines] for path, lines in details.items() if lines),
+    ]
     uses_cluster = any(line.startswith("    workload:") for entry in entries for line in entry)
     listed = "\n".join(line for entry in entries for line in entry)
     registry = root / REGISTRY_NAMES[0]
     try:
-        write_whole(registry, f"{_HEAD}{_CLUSTER if uses_cluster else ''}notebooks:\n{listed}\n")
+        write_whole(
+            registry, f"{_HEAD}  {_python(root)}\n\n{_CLUSTER if uses_cluster else ''}notebooks:\n{listed}\n"
+        )
     except OSError as error:
         raise InfrastructureError(f"{registry} can't be written: {error.strerror}.") from None
     return registry, len(paths)
 
 
-def _entry(root: Path, path: str) -> list[str]:
-    lines = [f"  - path: {_yaml(path)}"]
+def _python(root: Path) -> str:
+    """Return the line for the project's environment: one in its checkout, or else the active one."""
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    for folder in (folder for folder in (root, *root.parents) if folder.is_relative_to(top)):
+        for name in _ENVIRONMENT_FOLDERS:
+            if os.path.exists(folder / name / "bin/python"):
+                path = os.path.relpath(folder / name / "bin/python", root)
+                return f"python: {format_value(path)}  # the project's environment; CI needs it here too"
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    if active and os.path.realpath(active) != os.path.realpath(sys.prefix):
+        return "python: python  # that of the active environment"
+    return "# python: .venv  # the project's environment, if nbharness is installed in another"
+
+
+def _globs(paths: list[str]) -> list[list[str]]:
+    """So that a new notebook is tested, and tagged by its folder, with no edit of the registry."""
+    everywhere: dict[str, None] = {}
+    tagged: dict[str, list[str]] = {}
+    for path in map(PurePosixPath, paths):
+        top = f"{path.parts[0]}/**/" if path.parent.parts else ""  # no search through all the source files
+        everywhere["**/*.ipynb" if is_ipynb(path.name) else f"{top}*{path.suffix}"] = None
+        if tags := _folder_tags(str(path)):
+            tagged[f"{path.parent}/*{path.suffix}"] = list(dict.fromkeys(tags))
+    return [
+        *([f"  - path: {format_value(glob)}"] for glob in everywhere),
+        *(
+            [f"  - {{path: {format_value(glob)}, tags: {format_value(tags)}}}"]
+            for glob, tags in tagged.items()
+        ),
+    ]
+
+
+def _details(root: Path, path: str) -> list[str]:
+    """Return the keys of an entry for this notebook alone, if it needs one."""
+    lines = []
     try:
         notebook = read_notebook(root / path)
         code = analyse(notebook)
     except (UnreadableNotebook, RecursionError) as error:
-        return [*lines, f"    # Unreadable: {_yaml(str(error))}"]
+        return [f"    # Unreadable: {format_value(str(error))}"]
     cells = [cell["source"] for cell in notebook["cells"] if cell["cell_type"] == "code"]
     text = re.sub(r"(?m)^[ \t]*#.*", "", "\n".join(cells))
     stays_local = _LOCAL_BACKEND.search(text) and not _DEFAULT_BACKEND.search(text)
     uses_cluster = _CLUSTER_COMMAND.search(text) or (code.imports & _CLUSTER_PACKAGES and not stays_local)
     uses_gpu = bool(code.imports & _GPU_PACKAGES or _GPU_USE.search(text))
-    tags = [*_folder_tags(path), *(tag for tag in _LIBRARY_TAGS if tag in code.imports), *["gpu"] * uses_gpu]
+    tags = [*(tag for tag in _LIBRARY_TAGS if tag in code.imports), *["gpu"] * uses_gpu]
     if tags:
-        lines.append(f"    tags: {_yaml(list(dict.fromkeys(tags)))}")
+        lines.append(f"    tags: {format_value(tags)}")
     lines += _parameters(code)
-    if uses_cluster:
+    submitted = [resource for resource, call in _SUBMISSIONS.items() if call.search(text)]
+    if uses_cluster and submitted:
+        lines += [
+            "    workload:  # add what its pods take: pods, cpus, memory, gpus",
+            "      must_complete:  # at_least fails a notebook that swallows a failed submit",
+            *(f"        - {{resource: {resource}, at_least: 1}}" for resource in submitted),
+        ]
+    elif uses_cluster:
         lines.append("    workload: true  # or what its pods take: {pods: 2, cpus: 1, memory: 2Gi, gpus: 1}")
     elif uses_gpu:
         lines.append("    # gpus: 1  # a kernel sees no GPU unless it asks for one")
@@ -100,8 +153,10 @@ def _parameters(code: NotebookCode) -> list[str]:
     for name in code.declared:
         if _SECRET_NAME.search(name):
             lines.append(f"    #   {name}: {{from_env: {name.upper()}}}")
-        elif name in code.literals and _survives_yaml(code.literals[name]) and name not in code.overwritten:
-            lines.append(f"    #   {_yaml(name)}: {_yaml(code.literals[name])}")
+        elif (
+            name in code.literals and _survives_yaml(code.literals[name]) and name not in code.set_to_literal
+        ):
+            lines.append(f"    #   {format_value(name)}: {format_value(code.literals[name])}")
         elif name in code.literals or name not in code.imports:
             lines.append(f"    #   {name}:")
     return (
@@ -113,17 +168,6 @@ def _parameters(code: NotebookCode) -> list[str]:
 
 def _survives_yaml(value: Any) -> bool:
     try:
-        return repr(parse_value(_yaml(value))) == repr(value)
+        return repr(parse_value(format_value(value))) == repr(value)
     except (ValueError, TypeError):
         return False
-
-
-def _yaml(value: Any) -> str:
-    """Return it on one line, quoted only where it has to be."""
-    if isinstance(value, list):
-        return f"[{', '.join(map(_yaml, value))}]"
-    if isinstance(value, dict):
-        return f"{{{', '.join(f'{_yaml(key)}: {_yaml(item)}' for key, item in value.items())}}}"
-    if isinstance(value, str) and re.fullmatch(r"\w([\w./ -]*\w)?", value) and parse_value(value) == value:
-        return value
-    return json.dumps(value, ensure_ascii=not str(value).isprintable())

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from harness.cli.main import main, nbharness
 from harness.errors import UsageError
+from harness.model.plan import MustComplete
 from tests.registry.project import parameters
 
 
@@ -85,7 +86,7 @@ def test_check_mentions_what_no_entry_covers_and_passes(project):
     checked = invoke("check")
     missing_input, no_cluster, *rest = checked.stdout.splitlines()
     assert checked.exit_code == 0
-    assert "the input x/src does not exist" in missing_input
+    assert 'the input "src" matches nothing in x' in missing_input
     assert "no cluster is named" in no_cluster
     assert rest == ["No entry covers 1 notebook:", "  forgotten.ipynb", "No mistakes in 1 notebook (1 run)."]
 
@@ -105,7 +106,7 @@ def test_init_writes_a_registry_that_changes_no_value_and_copies_no_secret(proje
         "lr = 1e-3\nflag = 'true'\nshape = (1, 2)\nsizes = [1, 'a, b']\nhf_token = 'abc123'\nwhen = now()"
     )
     project.notebook("examples/Deep Learning/#1: é", parameters(declared), "import jax.numpy", "x.cuda()")
-    project.notebook("job", "from kubeflow.trainer import TrainerClient\nTrainerClient()")
+    project.notebook("job", "from kubeflow.trainer import TrainerClient\nTrainerClient().train()")
     project.notebook("local", "from kubeflow.trainer import *\nTrainerClient(LocalProcessBackendConfig())")
     project.notebook("shell", "!kubectl get pods")
     project.file("unreadable.ipynb", "{")
@@ -118,6 +119,7 @@ def test_init_writes_a_registry_that_changes_no_value_and_copies_no_secret(proje
     plan.registry.write_text(uncommented)
     assert project.plan().notebooks[0].parameters == {"lr": 0.001, "flag": "true", "sizes": [1, "a, b"]}
     assert [run.name for run in plan.notebooks if run.workload] == ["job", "shell"]
+    assert project.planned()["job"].workload.must_complete == (MustComplete("trainjobs", at_least=1),)
     assert plan.cluster.kind
     assert "abc123" not in plan.registry.read_text()
 

@@ -19,7 +19,7 @@ from harness.model.plan import (
 )
 from harness.registry.schema import keys
 from tests.registry.project import parameters
-from tests.support import code
+from tests.support import code, markdown
 
 REGISTRY = """\
 services:
@@ -65,7 +65,7 @@ notebooks:
             keys.ENTRY,
             Notebook,
             {"exclude", "matrix"},
-            {"requirements_file", "leading_imports", "code_digest", "notes", "warnings"},
+            {"requirements_file", "leading_imports", "code_digest", "variant", "compare_marked_outputs", "notes", "warnings"},
         ),
         (keys.WORKLOAD, Workload, set(), {"namespaces_in_code"}),
         (keys.KIND, KindSpec, set(), set()),
@@ -126,6 +126,7 @@ def test_an_entry_switches_off_what_the_defaults_say(project):
         ((), True, None),
         (None, False, False),
     ]
+    assert [run.compare_marked_outputs for run in planned.values()] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -133,6 +134,9 @@ def test_an_entry_switches_off_what_the_defaults_say(project):
     [
         ("services: gatway", 'Did you mean "gateway"?'),
         ("services: db", "Define it at the top level"),
+        ("env: {NS: {from_env: NBHARNESS_NAMESPACE}}", "workload.namespace: NAME"),
+        ("workload: {must_complete: {resource: a, success: 'jsonpath={.a[}'}}", "not a JSONPath"),
+        ("workload: {must_complete: {resource: a, success: jsonpath={.a}=b}}", "quote text that has braces"),
         ("cells: [{tag: a}]", "either skip: true, or raises"),
         ("cells: [{tag: a, skip: false}]", "either skip: true, or raises"),
         ("cells: [{skip: true}]", "either tag or contains"),
@@ -160,3 +164,60 @@ def test_a_wrong_value_is_one_mistake_with_its_line_and_advice(project, setting,
     found = project.mistake(f"services: {{gateway: serve}}\nnotebooks:\n  - path: a.ipynb\n    {setting}\n")
     assert found.startswith("notebooks.yaml:4: ")
     assert advice in found
+
+
+def test_a_wrong_service_is_one_mistake_and_two_share_no_port(project):
+    project.notebook("a")
+    entry = "\nnotebooks: [{path: a.ipynb, services: [a, b]}]"
+    assert "is not a port" in project.mistake("services: {a: x, b: {run: y, port: '80:80'}}" + entry)
+    assert '"run" is missing' in project.mistake("services: {a: x, b: {port: 80}}" + entry)
+    assert "both have the port" in project.mistake(
+        "services: {a: {run: x, port: 1}, b: {run: y, port: 1}}" + entry
+    )
+
+
+def test_an_entrys_rule_has_to_match_in_one_of_its_notebooks(project):
+    project.notebook("a", code("epochs = 100", "needs-login"), markdown("x[10]"))
+    project.notebook("b")
+    found = project.mistakes("""\
+        defaults: {cells: {tag: nowhere, skip: true}}
+        notebooks:
+          - path: "*.ipynb"
+            cells:
+              - {replace: "100", with: "10"}
+              - {replace: "= 10", with: "= 1"}
+              - {tag: need-login, skip: true}
+              - {contains: "x[10]", raises: IndexError}
+          - {path: b.ipynb, cells: {replace: "100", with: "10"}}
+        """)
+    assert [mistake.split(": cells: no code cell of ") for mistake in found] == [
+        ["notebooks.yaml:7", 'a.ipynb, b.ipynb has the tag "need-login". Did you mean "needs-login"?'],
+        ["notebooks.yaml:8", 'a.ipynb, b.ipynb has the text "x[10]". Correct the rule, or remove it.'],
+        ["notebooks.yaml:9", 'b.ipynb has the text "100". Correct the rule, or remove it.'],
+    ]
+
+
+def test_runs_of_one_file_are_told_apart_whatever_is_selected(project):
+    project.notebook("a", parameters("n = 1"))
+    project.notebook("b")
+    project.registry("""
+        notebooks:
+          - {path: a.ipynb, name: full, matrix: {n: [1]}}
+          - {path: a.ipynb, name: quick}
+          - {path: b.ipynb, name: only}
+        """)
+    assert [run.variant for run in project.plan().notebooks] == ["n=1", "quick", ""]
+    assert project.plan(names="quick").notebooks[0].variant == "quick"
+
+
+def test_a_matrix_that_depends_on_a_matrix_shares_one_list_of_names(project):
+    project.notebook("a", parameters("n = 1"))
+    project.notebook("b", parameters("n = 1"))
+    matrix = {"n": list(range(2000))}
+    registry = [
+        {"path": "a.ipynb", "matrix": matrix},
+        {"path": "b.ipynb", "matrix": matrix, "depends_on": "a"},
+    ]
+    runs = project.plan({"notebooks": registry}, shard="1/2").notebooks
+    assert (len(runs), len(runs[-1].depends_on)) == (4000, 2000)
+    assert len({id(run.depends_on) for run in runs[2000:]}) == 1

@@ -66,6 +66,7 @@ def test_every_key_of_format_1_reaches_the_plan(project):
             artifacts=("plots/*.png",),
             teardown=("rm -f lock",),
             allow_errors=True,
+            variant="lr=1e-3",
         ),
     )
     assert pickle.loads(pickle.dumps(plan)) == plan
@@ -95,7 +96,7 @@ def test_every_mistake_is_reported_at_once_with_its_line(project):
             retries: 2
             depends_on: [one]
           - path: mnsit.ipynb
-        \ttags: gpu
+            tags: gpu
             cwd: nowhere
         """)
     expected = {
@@ -104,7 +105,6 @@ def test_every_mistake_is_reported_at_once_with_its_line(project):
         10: 'Duplicate key "retries", first on line 9',
         11: "depends_on has a cycle: one -> two -> one",
         12: '"mnsit.ipynb" does not exist. Did you mean "mnist.ipynb"?',
-        13: "This line has a tab",
         14: 'cwd: "nowhere" does not exist',
     }
     for message, (line, start) in zip(found, expected.items(), strict=True):
@@ -170,7 +170,9 @@ def test_a_wrong_value_gets_its_line_and_advice(project, setting, advice):
         ("cluster: {kind: true, context: c}\nnotebooks: [a.ipynb]", "both kind and context"),
         ("notebooks: [a.ipynb]\n---\nnotebooks: []", "second YAML document"),
         ("notebooks:\n<<<<<<< HEAD\n- a.ipynb\n=======\n- b.ipynb\n>>>>>>> x", "merge conflict"),
-        ("notebooks: &loop [*loop]", "no earlier anchor"),
+        ("defaults:\n  timeout:\xa090\nnotebooks: [a.ipynb]", "no-break space"),
+        ("notebooks: &loop [*loop]", "contains itself"),
+        ("notebooks:\n\t- a.ipynb", "yaml:2: This line has a tab"),
     ],
 )
 def test_a_wrong_outline_is_named(project, registry, advice):
@@ -192,7 +194,7 @@ CLEAN = "notebooks:\n  - path: été/a b.ipynb\n    tags: [gpu, jax]\n    timeou
         CLEAN.encode("utf-8-sig"),
         CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-16"),
-        CLEAN.encode("utf-16-be"),
+        ("\ufeff" + CLEAN).encode("utf-16-be"),
         CLEAN.replace("/", "\\").encode(),
         CLEAN.replace("é", "e\u0301").encode(),
         CLEAN.replace("path: ", "path: ./").encode(),
@@ -214,6 +216,12 @@ def test_a_registry_as_people_save_it_gives_the_same_plan(project, saved):
 def test_a_legacy_encoding_is_not_guessed(project):
     (project.root / "notebooks.yaml").write_bytes(CLEAN.encode("cp1252"))
     assert project.mistake().startswith("notebooks.yaml:2: The registry can't be read: line 2 is not UTF-8")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_an_encoding_that_ruamel_does_not_read_says_which_to_use(project, encoding):
+    (project.root / "notebooks.yaml").write_bytes("notebooks: [a.ipynb]".encode(encoding))
+    assert "as UTF-8" in project.mistake()
 
 
 def test_limits_refuse_quickly(project):

@@ -5,6 +5,7 @@ from harness.notebook_file import read_notebook
 from harness.registry import sources
 from harness.registry.notebook_code import analyse
 from tests.registry.project import parameters
+from tests.registry.test_commands import invoke
 from tests.support import code, markdown
 
 GIVES_N = "notebooks: [{path: a.ipynb, parameters: {n: 2}}]"
@@ -38,14 +39,14 @@ GIVES_N = "notebooks: [{path: a.ipynb, parameters: {n: 2}}]"
         ("n = !ls\nprint(n)", False),
         ("for n in range(3): print(n)", False),
         ("import numpy as n\nn.e", False),
-        ("n += 1", False),
+        ("n += 1", True),
         ("x.n, f(n=1)  # n", False),
         ("print(n) oops(", True),
         (markdown("n"), False),
         (code("print(n)", "skip-execution"), False),
     ],
 )
-def test_a_notebook_takes_what_it_declares_or_reads_and_never_assigns(project, cell, takes):
+def test_a_notebook_takes_what_it_declares_or_may_read_before_assigning(project, cell, takes):
     assert analyse(read_notebook(project.notebook("a", cell))).takes("n") is takes
 
 
@@ -173,3 +174,113 @@ def test_a_notebook_is_opened_only_if_a_parameter_needs_it(project, monkeypatch)
     project.notebook("b")
     project.listed("notebooks: ['*.ipynb', {path: a.ipynb, matrix: {n: [1, 2]}}]")
     assert opened == ["a.ipynb"]
+
+
+GIVEN_BY = {
+    "defaults": ("{defaults: {parameters: {region: us}}, notebooks: a.ipynb}", {}),
+    "entry": ("notebooks: [{path: a.ipynb, parameters: {region: us}}]", {}),
+    "flag": ("notebooks: a.ipynb", {"parameter": [("region", "us")]}),
+}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ['try:\n  region\nexcept NameError:\n  region = "eu"'],
+        ['region = "eu"', parameters("a = 1")],
+        ["region = region.upper()"],
+        ['if "region" not in globals():\n  region = "eu"'],
+        ['region = locals().get("region", "eu")'],
+        ['if fast:\n  region = "eu"', "print(region)"],
+        ["for region in []:\n  pass", "print(region)"],
+        ["def show():\n  print(region)", "show()", "region = other()"],
+        ["def load():\n  global region\n  region = region or 'eu'"],
+        ["%run child.ipynb"],
+        ['get_ipython().run_line_magic("run", "-i child.py")'],
+        ['exec(open("child.py").read())'],
+        ['frame.query("area == @region")'],
+        ["%%sql\nselect * from sales where area = :region"],
+        [code("region = fetch()", "raises-exception"), "print(region)"],
+        [code('region = "xx"', "injected-parameters"), parameters('region = "eu"')],
+        ['region = "eu"', code('region = "xx"', "injected-parameters"), "print(region)"],
+    ],
+)
+def test_a_value_arrives_wherever_code_may_see_it(project, cells):
+    project.notebook("a", *cells)
+    for registry, flags in GIVEN_BY.values():
+        run = project.planned(registry, **flags)["a"]
+        assert (run.parameters, run.warnings) == ({"region": "us"}, ())
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ['region = "eu"', "print(region)"],
+        ['region = "eu"', "%run child.ipynb\nprint(region)"],
+        ['if fast:\n  region = "eu"\nelse:\n  region = "asia"', "print(region)"],
+        ['def show():\n  print(region)\nregion = "eu"', "show()"],
+    ],
+)
+def test_a_value_that_is_certainly_overwritten_is_never_dropped_in_silence(project, cells):
+    project.notebook("a", *cells)
+    for registry, flags in (GIVEN_BY["entry"], GIVEN_BY["flag"]):
+        assert 'cell 1 of a.ipynb assigns "region"' in project.mistake(registry, **flags)
+    (warning,) = project.planned(GIVEN_BY["defaults"][0])["a"].warnings
+    assert 'the parameter "region" is left out, as cell 1 overwrites it' in warning
+
+
+def test_a_rule_that_skips_the_assignment_lets_the_value_through(project):
+    project.notebook("a", "n = 1", "print(n)")
+    registry = "notebooks: [{path: a.ipynb, parameters: {n: 2}, cells: {contains: n = 1, skip: true}}]"
+    assert project.planned(registry)["a"].parameters == {"n": 2}
+
+
+def test_a_likely_typo_that_cannot_be_ruled_out_is_injected_with_a_warning(project):
+    project.notebook("a", parameters("epochs = 1"), "%run child.ipynb")
+    run = project.planned("notebooks: [{path: a.ipynb, parameters: {epoch: 2}}]")["a"]
+    assert run.parameters == {"epoch": 2}
+    assert run.warnings[0].endswith('Did you mean "epochs"?')
+
+
+def test_a_value_computed_from_a_default_is_noted(project):
+    source = 'region = "eu"; path = f"data/{region}.csv"\nlog = path + ".log"\ndef show(): print(region)'
+    project.notebook("a", parameters(source), "print(path, log)")
+    path, log = project.planned(GIVEN_BY["entry"][0])["a"].notes
+    assert path.startswith('cell 1 computes "path" from the default of "region"')
+    assert log.startswith('cell 1 computes "log" from the default of "region"')
+    assert f"Note: a: {path}." in invoke("check").stdout
+    assert project.planned(parameter=[("region", "eu")])["a"].notes == ()
+    assert project.planned(parameter=[("path", "x"), ("log", "y")])["a"].notes == ()
+
+
+def test_a_mappings_keys_keep_their_type(project):
+    project.notebook("a", "print(w)")
+    run = project.planned("notebooks: [{path: a.ipynb, parameters: {w: {0: 1, '1': 5, 0.5: 2}}}]")["a"]
+    assert run.parameters == {"w": {0: 1, "1": 5, 0.5: 2}}
+
+
+@pytest.mark.parametrize(
+    ("flags", "value", "advice"),
+    [
+        ({"parameter": [("limit", "None")]}, "None", "Write null"),
+        ({"parameter": [("title", "Q1: sales")]}, {"Q1": "sales"}, "gives a mapping"),
+        ({"parameter": [("title", "1.10")]}, 1.1, "use -r"),
+        ({"parameter": [("title", "null")]}, None, None),
+        ({"parameter": [("limit", "3")]}, 3, None),
+        ({"parameter_raw": [("limit", "None")]}, "None", None),
+        ({"parameter_raw": [("title", "Q1: sales")]}, "Q1: sales", None),
+    ],
+)
+def test_a_flag_that_yaml_reads_otherwise_than_meant_gets_a_warning(project, flags, value, advice):
+    project.notebook("a", parameters("limit = 10\ntitle = ''"))
+    run = project.planned("notebooks: a.ipynb", **flags)["a"]
+    assert list(run.parameters.values()) == [value]
+    assert [advice in warning for warning in run.warnings] == [True] * bool(advice)
+
+
+def test_none_in_the_registry_gets_that_warning_unless_quoted(project):
+    project.notebook("a", "print(a, b)")
+    (warning,) = project.planned("notebooks: [{path: a.ipynb, parameters: {a: None, b: 'None'}}]")[
+        "a"
+    ].warnings
+    assert warning.startswith('the parameter "a" is the text "None". Write null')

@@ -1,8 +1,3 @@
-import pytest
-
-from harness.registry.paths import covers
-
-
 def test_a_glob_skips_hidden_folders_builds_environments_and_reports(project):
     skipped = [
         ".hidden/a",
@@ -58,19 +53,3 @@ def test_a_file_reached_by_two_ways_is_one_notebook(project):
 def test_a_moved_notebook_is_suggested(project):
     project.notebook("new/mnist")
     assert 'Did you mean "new/mnist.ipynb"?' in project.mistake("notebooks: [old/mnist.ipynb]")
-
-
-@pytest.mark.parametrize(
-    ("pattern", "path", "expected"),
-    [
-        ("src", "src/a/b.py", True),
-        ("src", "src2/b.py", False),
-        ("*.py", "src/b.py", False),
-        ("**/*.py", "b.py", True),
-        ("src/**/b.*", "src/a/c/b.py", True),
-        ("src/*", "src/a/b.py", True),
-        ("src/*/*", "src/a", False),
-    ],
-)
-def test_a_pattern_covers_what_it_matches_and_all_below(pattern, path, expected):
-    assert covers(pattern, path) is expected

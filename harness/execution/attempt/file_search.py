@@ -1,9 +1,11 @@
 """Finds the files that globs name under a folder, without ever leaving it."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
+
+from harness.globs import Glob
+from harness.model.event_log import is_report
 
 
 class FileSearch:
@@ -16,19 +18,20 @@ class FileSearch:
 
     def matching(self, pattern: str) -> Iterator[tuple[PurePosixPath, Path]]:
         """Yield each file's path as found under the root, and the real path that it leads to."""
-        glob = PurePosixPath(pattern)
-        if glob.is_absolute() or ".." in glob.parts:
-            self._refuse(glob, "outside the notebook's folder")
-        else:
-            yield from self._walk(PurePosixPath(), (self._root,), glob.parts)
+        typed = PurePosixPath(pattern)
+        if typed.is_absolute() or ".." in typed.parts:
+            self._refuse(typed, "outside the notebook's folder")
+            return
+        glob = Glob(pattern, literal=os.path.lexists(self._root / typed))  # an existing name is never a glob
+        yield from self._walk(PurePosixPath(), (self._root,), glob if glob.parts else None)
 
     def _walk(
-        self, path: PurePosixPath, trail: tuple[Path, ...], parts: Sequence[str]
+        self, path: PurePosixPath, trail: tuple[Path, ...], glob: Glob | None
     ) -> Iterator[tuple[PurePosixPath, Path]]:
-        """The trail has the real path of every step to here, so that a loop of links shows."""
+        """With no glob, all is taken. The trail has the real path of each step, so a loop of links shows."""
         here = trail[-1]
         if not os.path.isdir(here):
-            if not parts:
+            if glob is None:
                 yield path, here
             return
         try:
@@ -36,25 +39,17 @@ class FileSearch:
         except OSError as error:
             self._refuse(path, f"unreadable ({error.strerror})")
             return
-        part = parts[0] if parts else None
-        if part == "**" and len(parts) == 1:
-            parts, part = ("*",), "*"
-        if part == "**":
-            yield from self._walk(path, trail, parts[1:])
-        if part in names:  # an existing name is never a glob
-            names = [part]
-        elif part is not None:
-            names = [n for n in names if fnmatchcase(n, part) and (part[0] == "." or n[0] != ".")]
-        remaining = parts if part == "**" else parts[1:]
         for name in names:
+            matches = glob is None or glob.matches(str(path / name))
+            if glob and not matches and not glob.leads_through(str(path / name)):
+                continue
             real = Path(os.path.realpath(here / name)) if os.path.islink(here / name) else here / name
             if real in trail or real == self._avoid:
                 continue
-            if reason := self._objection(real, here):
-                if not remaining or name == part:  # not about what a wildcard merely passes by
-                    self._refuse(path / name, reason)
-            else:
-                yield from self._walk(path / name, (*trail, real), remaining)
+            if not (reason := self._objection(real, here)):
+                yield from self._walk(path / name, (*trail, real), None if matches else glob)
+            elif matches or (glob and glob.spells_out(name)):  # not about what a wildcard merely passes by
+                self._refuse(path / name, reason)
 
     def _objection(self, real: Path, parent: Path) -> str | None:
         if not real.is_relative_to(self._root):
@@ -62,6 +57,6 @@ class FileSearch:
         for folder in (real, *real.parents):
             if folder in (parent, self._root):
                 break
-            if folder.name == ".nbharness" or os.path.isfile(folder / "events.jsonl"):
-                return "nbharness's own (.nbharness, or a report: a folder with events.jsonl)"
+            if folder.name == ".nbharness" or is_report(folder):
+                return "nbharness's own (.nbharness, or a report)"
         return None

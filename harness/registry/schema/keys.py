@@ -53,7 +53,7 @@ _SETTINGS = {
     "depends_on": Key(values.LOCATED_TEXTS, "Notebooks that must pass first."),
     "locks": Key(values.NAMES, "Two notebooks that share one of these names never overlap."),
     "retries": Key(values.COUNT, "Further attempts after a failure or timeout."),
-    "env": Key(MapOf(values.ANY_TEXT, values.check_variable_name), "Variables to set."),
+    "env": Key(MapOf(values.VariableValue(), values.check_variable_name), "Variables to set."),
     "secrets": Key(values.VARIABLES, "Names of variables whose values are masked in all output."),
     "python": Key(values.LOCATED_TEXT, "The kernel's interpreter."),
     "kernel": Key(values.LOCATED_TEXT, "A kernelspec, instead of python."),
@@ -128,6 +128,7 @@ SERVICE = Record(
     },
     short_for="run",
     required=("run",),
+    build=lambda stated, line: {**stated, "line": line},
 )
 
 
@@ -148,7 +149,7 @@ class _Entries:
 
 def _read_entry(node: YamlNode, mistakes: Mistakes) -> dict[str, Any] | None:
     if isinstance(node, Scalar):
-        node = Pairs(node.line, {"path": node}, {"path": node.line})
+        node = Pairs.of("path", node)
     written = node.values if isinstance(node, Pairs) else {}
     titles = (written.get("name"), written.get("path"))
     title = next((title.text for title in titles if isinstance(title, Scalar) and title.text), "An entry")

@@ -115,7 +115,7 @@ class MapOf:
             raise ValueError("this takes a mapping. Write {name: value}")
         values = {}
         for key, item in node.values.items():
-            read_or_report(Value(self.check_key, {}), Scalar(node.key_lines[key], key), place)
+            read_or_report(Value(self.check_key, {}), node.keys[key], place)
             if (value := read_or_report(self.value, item, place.at(key))) is not None:
                 values[key] = value
         return values
@@ -143,9 +143,11 @@ class Record:
 
     def read(self, node: YamlNode, place: Location) -> Any:
         if self.short_for and isinstance(node, Scalar):
-            node = Pairs(node.line, {self.short_for: node}, {self.short_for: node.line})
+            node = Pairs.of(self.short_for, node)
         if self.switch and isinstance(node, Scalar) and (on := as_switch(node.text)) is not None:
             return {} if on else False
+        if isinstance(node, Scalar) and ":\xa0" in node.text:
+            raise ValueError("a colon here is followed by a no-break space. Replace it with a plain one")
         if not isinstance(node, Pairs):
             either = "true, false or " if self.switch else ""
             raise ValueError(f'this takes {either}a mapping, with keys such as "{next(iter(self.keys))}"')
@@ -163,7 +165,7 @@ class Record:
         for key, item in node.values.items():
             if key not in self.keys:
                 advice = self.elsewhere(key) or did_you_mean(key, self.keys) or self._all_keys()
-                place.mistakes.add(node.key_lines[key], f'{place} has an unknown key "{key}".{advice}')
+                place.mistakes.add(node.keys[key].line, f'{place} has an unknown key "{key}".{advice}')
             elif not is_null(item):
                 value = read_or_report(self.keys[key].shape, item, place.at(key))
                 if value is not None:

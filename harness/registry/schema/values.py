@@ -8,7 +8,15 @@ from typing import Any
 
 from harness.model.plan import AttemptVariable, FromEnv
 from harness.registry.schema.readers import JsonSchema, ListOf, Location, Value, as_switch
-from harness.registry.schema.yaml_reader import VARIABLE_NAME, Items, Scalar, YamlNode, is_null, to_value
+from harness.registry.schema.yaml_reader import (
+    VARIABLE_NAME,
+    Items,
+    Pairs,
+    Scalar,
+    YamlNode,
+    is_null,
+    to_value,
+)
 from harness.registry.selection.tag_expression import check_tag
 from harness.units import parse_duration, parse_quantity
 
@@ -26,6 +34,7 @@ class Given:
     line: int = field(compare=False)
     label: str = field(compare=False)  # as it appears in the name of a matrix run
     exactly: str
+    quoted: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -57,10 +66,23 @@ class Parameter:
     def read(self, node: YamlNode, place: Location) -> Given:
         value = to_value(node)
         label = node.text if isinstance(node, Scalar) and type(value) in (int, float) else value_label(value)
-        return Given(value, node.line, label, repr(value))
+        return Given(value, node.line, label, repr(value), quoted=isinstance(node, Scalar) and not node.plain)
 
     def json_schema(self) -> JsonSchema:
         return {}
+
+
+class VariableValue:
+    def read(self, node: YamlNode, place: Location) -> str:
+        if isinstance(node, Pairs) and "from_env" in node.values:
+            raise ValueError(
+                "from_env is for parameters, and the kernel inherits every variable. For a namespace, "
+                "fix it with workload.namespace: NAME, and write that name here"
+            )
+        return str(ANY_TEXT.read(node, place))
+
+    def json_schema(self) -> JsonSchema:
+        return ANY_TEXT.schema
 
 
 class MatrixAxis:

@@ -3,6 +3,7 @@
 import math
 import re
 
+from harness.model.jsonpath import compile_path
 from harness.model.plan import MustComplete, StatusTest
 from harness.registry.schema import values
 from harness.registry.schema.readers import Key, ListOf, MapOf, Record, Value
@@ -24,6 +25,7 @@ def _status_test(text: str) -> StatusTest:
             'Write condition=Ready, condition=Succeeded=False or "jsonpath={.status.phase}=Done"'
         )
     path = "." + (jsonpath[2] or jsonpath[3]).strip().removeprefix("$").removeprefix(".")
+    compile_path(path)
     return StatusTest("jsonpath", path, jsonpath[4] and jsonpath[4].strip("'\""))
 
 

@@ -1,21 +1,29 @@
 """YAML 1.2 as a tree that keeps each line number and each scalar's text as it was typed."""
 
+import json
+import math
 import re
-from collections.abc import Iterator
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import YAML, nodes
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.tag import Tag
 
 from harness import limits
 from harness.model.plan import ATTEMPT_VARIABLES, AttemptVariable, FromEnv
-from harness.notebook_file import merge_marker_line
+from harness.notebook_file.reading import merge_marker_line
 from harness.registry.mistakes import Mistakes
 
 VARIABLE_NAME = re.compile(r"[^\s=$\x00]+")
-_STANDARD_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
+_PLAIN, _NOT_PLAIN = "?", "!"  # YAML's own tags for a node that was given none
+_STANDARD_TAG = re.compile(r"[?!]|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
+_TOO_DEEP = (
+    f"This is nested more than {limits.REGISTRY_DEPTH} deep, the limit, or contains itself. Flatten it"
+)
 _NULLS = ("", "~", "null", "Null", "NULL")
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,1000}")
@@ -45,7 +53,11 @@ class Items(YamlNode):
 @dataclass(slots=True)
 class Pairs(YamlNode):
     values: dict[str, YamlNode] = field(default_factory=dict)
-    key_lines: dict[str, int] = field(default_factory=dict)
+    keys: dict[str, Scalar] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, key: str, value: YamlNode) -> "Pairs":
+        return cls(value.line, {key: value}, {key: Scalar(value.line, key)})
 
 
 class BadValue(ValueError):
@@ -60,38 +72,27 @@ def is_null(node: YamlNode) -> bool:
     return isinstance(node, Scalar) and node.plain and node.text in _NULLS
 
 
-def read_yaml(text: str, mistakes: Mistakes) -> YamlNode | None:
+def read_yaml(content: bytes | str, mistakes: Mistakes) -> YamlNode | None:
     """Return None, having added a mistake, if there is no tree to go on with."""
     try:
-        return _read(text, mistakes)
+        builder = _TreeBuilder(mistakes)
+        documents = [builder.node(document) for document in _compose(content)]
+        first, *others = [node for node in documents if not is_null(node)] or [*documents, Scalar(1, "")][:1]
+        if others:
+            raise BadValue("A second YAML document starts here. Remove the --- above", others[0].line)
     except BadValue as error:
-        failure = error
-    if line := merge_marker_line(text):
-        mistakes.add(line, "There are merge conflict markers here. Resolve the conflict")
+        mistakes.add(error.line, str(error))
         return None
-    lines = text.split("\n")
-    if "\t" not in lines[min(failure.line, len(lines)) - 1]:
-        mistakes.add(failure.line, str(failure))
-        return None
-    for number, content in enumerate(lines, 1):
-        if number == failure.line or re.match(r" *\t\s*\S", content):
-            mistakes.add(number, "This line has a tab, which YAML does not allow here. Use spaces")
-    for width in (4, 2, 8):  # go on, to find the other mistakes too
-        try:
-            _read(text.expandtabs(width), Mistakes())
-        except BadValue:
-            continue
-        return _read(text.expandtabs(width), mistakes)
-    return None
+    return first
 
 
 def to_value(node: YamlNode) -> Any:
-    """Return Python data by YAML 1.2's core schema. Keys are text, as papermill injects them."""
+    """Return Python data by YAML 1.2's core schema."""
     if isinstance(node, Items):
         return [to_value(item) for item in node.items]
     if isinstance(node, Pairs):
         if "from_env" not in node.values:
-            return {key: to_value(value) for key, value in node.values.items()}
+            return {to_value(node.keys[key]): to_value(value) for key, value in node.values.items()}
         name = node.values["from_env"]
         if len(node.values) > 1 or not isinstance(name, Scalar) or not VARIABLE_NAME.fullmatch(name.text):
             raise BadValue("from_env takes a variable's name and nothing else: {from_env: TOKEN}", node.line)
@@ -110,11 +111,27 @@ def parse_value(text: str) -> Any:
     node = read_yaml(text, mistakes)
     if node is None or mistakes:
         raise ValueError(
-            f"{text!r} is not a YAML value. To pass it as text, quote it for YAML too, as in \"'*.csv'\""
+            f"{text!r} is not a YAML value. To pass it as text, use -r, "
+            "or quote it for YAML too, as in \"'*.csv'\""
         )
     if isinstance(node, Scalar) and node.plain and (not node.text or node.text != text.strip()):
         return text  # YAML would drop some of it, such as "#fff" for a comment
     return to_value(node)
+
+
+def format_value(value: Any) -> str:
+    """Return it on one line, as `parse_value` reads it, and quoted only where it has to be."""
+    if isinstance(value, FromEnv | AttemptVariable):
+        return format_value({"from_env": value.variable})
+    if isinstance(value, list):
+        return f"[{', '.join(map(format_value, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{format_value(key)}: {format_value(item)}' for key, item in value.items())}}}"
+    if isinstance(value, str) and re.fullmatch(r"\w([\w./ -]*\w)?", value) and _resolved(value) == value:
+        return value
+    if isinstance(value, float) and not math.isfinite(value):
+        return re.sub("(inf|nan)", r".\1", str(value))
+    return json.dumps(value, ensure_ascii=not str(value).isprintable())
 
 
 def _resolved(text: str) -> Any:
@@ -131,34 +148,63 @@ def _resolved(text: str) -> Any:
     return float(text.replace(".", "")) if _NOT_FINITE.fullmatch(text) else text
 
 
-def _read(text: str, mistakes: Mistakes) -> YamlNode:
+class _NoTypes(VersionedResolver):
+    """Only a parameter's value gets a type, in `to_value`. Everywhere else `1.30` is text."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Tag:
+        return Tag(suffix=_PLAIN if kind is nodes.ScalarNode and implicit[0] else _NOT_PLAIN)
+
+
+def _compose(content: bytes | str) -> list[Any]:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Resolver = _NoTypes
     try:
-        return _TreeBuilder(YAML(typ="safe", pure=True).parse(text), mistakes).document()
-    except BadValue:
-        raise
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # YAML allows an anchor's name to be used again
+            return list(yaml.compose_all(content))
     except MarkedYAMLError as error:
-        raise _syntax_error(error, text) from None
+        raise _syntax_error(error) from None
     except ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise BadValue(
-            f"There is a control character here (U+{error.character:04X}). Remove it", line
-        ) from None
+        raise _not_text(error, content) from None
+    except RecursionError:
+        raise BadValue(_TOO_DEEP, 1) from None
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:  # bad escapes and directives
         raise BadValue(f"This is not valid YAML: {error}", 1) from None
 
 
-def _syntax_error(error: MarkedYAMLError, text: str) -> BadValue:
+def _not_text(error: ReaderError, content: bytes | str) -> BadValue:
+    data = content if isinstance(content, bytes) else b""  # a flag's value has no lines
+    if error.encoding != "unicode":
+        line = data.count(b"\n", 0, error.position) + 1
+        return BadValue(f"The registry can't be read: line {line} is not UTF-8. Save the file as UTF-8", line)
+    line = data.partition(chr(error.character).encode("utf-8", "replace"))[0].count(b"\n") + 1
+    advice = (
+        "Remove it" if error.character else "Remove it; or, if this is UTF-16 or UTF-32, save it as UTF-8"
+    )
+    return BadValue(f"There is a control character here (U+{error.character:04X}). {advice}", line)
+
+
+def _syntax_error(error: MarkedYAMLError) -> BadValue:
     mark, context = error.problem_mark or error.context_mark, error.context or ""
     if "quoted scalar" in context or "simple key" in context:
         mark = error.context_mark  # where it was opened, not where the parser gave up
-    lines = text.rstrip("\n").split("\n")
+    text = mark.buffer.rstrip("\0")
+    lines = text.rstrip("\r\n").split("\n")
     line = min(mark.line + 1, len(lines))
+    if marker := merge_marker_line(text):
+        return BadValue("There are merge conflict markers here. Resolve the conflict", marker)
+    if "\t" in lines[line - 1]:
+        return BadValue("This line has a tab, which YAML does not allow here. Use spaces", line)
     if spaced := re.search(r"(?m)(^ *-?|:)\xa0", text):
         line, advice = text.count("\n", 0, spaced.start()) + 1, "Replace the no-break spaces with plain ones"
+    elif "undefined alias" in error.problem:
+        advice = "It refers to no earlier anchor. If it is a glob or text, quote it"
     elif "alias" in context or "tag" in context:
         advice = "Quote a value that starts with * or !"
     elif "double-quoted" in context:
         advice = "Use single quotes around text with backslashes"
+    elif "flow" in context and re.search(r"[ ,[]jsonpath=\{", lines[line - 1]):
+        advice = 'Inside brackets, quote text that has braces: "jsonpath={.status.phase}=Done"'
     elif "flow" in context and error.context_mark:
         advice = f"Check the brackets and commas from line {min(error.context_mark.line + 1, line)} on"
     else:
@@ -167,52 +213,35 @@ def _syntax_error(error: MarkedYAMLError, text: str) -> BadValue:
 
 
 class _TreeBuilder:
-    """Works from the parser's events: a loader would stop at the first duplicate key, and has no limits."""
+    """Applies `<<`, and finds what the composer lets by: duplicate keys, tags, and aliases without end."""
 
-    def __init__(self, stream: Iterator[Any], mistakes: Mistakes) -> None:
-        self._stream = stream
+    def __init__(self, mistakes: Mistakes) -> None:
         self._mistakes = mistakes
-        self._anchors: dict[str, YamlNode] = {}
+        self._built: dict[int, YamlNode] = {}  # so that an alias costs nothing
 
-    def document(self) -> YamlNode:
-        root: YamlNode = Scalar(1, "")
-        for event in self._stream:
-            if isinstance(event, events.NodeEvent):
-                node = self._node(event, 1)
-                if is_null(root):
-                    root = node
-                elif not is_null(node):
-                    raise BadValue("A second YAML document starts here. Remove the --- above", node.line)
-        return root
+    def node(self, composed: Any, level: int = 1) -> YamlNode:
+        if id(composed) not in self._built:
+            self._built[id(composed)] = self._build(composed, level)
+        return self._built[id(composed)]
 
-    def _node(self, event: Any, level: int) -> YamlNode:
-        line = event.start_mark.line + 1
-        if isinstance(event, events.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise BadValue(
-                    f"*{event.anchor} refers to no earlier anchor. If it is a glob or text, quote it", line
-                )
-            return self._anchors[event.anchor]
-        if event.tag and not _STANDARD_TAG.fullmatch(event.tag):
-            self._mistakes.add(line, f"The YAML tag {event.tag} is not supported. If it is text, quote it")
-        node: YamlNode
-        if isinstance(event, events.ScalarEvent):
-            node = _scalar(event, line)
-        else:
-            children = list(self._children(line, level))
-            is_list = isinstance(event, events.SequenceStartEvent)
-            node = Items(line, children) if is_list else self._pairs(line, children)
-            node.size += sum(child.size for child in children)
-            node.depth += max((child.depth for child in children), default=0)
-            _check_limits(node.size, node.depth, line)
-        if event.anchor:
-            self._anchors[event.anchor] = node
-        return node
-
-    def _children(self, line: int, level: int) -> Iterator[YamlNode]:
+    def _build(self, composed: Any, level: int) -> YamlNode:
+        line, tag = composed.start_mark.line + 1, str(composed.tag)
+        if not _STANDARD_TAG.fullmatch(tag):
+            self._mistakes.add(line, f"The YAML tag {tag} is not supported. If it is text, quote it")
+        if isinstance(composed, nodes.ScalarNode):
+            text = composed.value
+            if not text.isascii():  # JSON escapes an emoji as two surrogates
+                text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            return Scalar(line, text, plain=not tag.endswith((_NOT_PLAIN, "str")))
         _check_limits(1, level, line)
-        while not isinstance(event := next(self._stream), events.CollectionEndEvent):
-            yield self._node(event, level + 1)
+        is_list = isinstance(composed, nodes.SequenceNode)
+        inside = composed.value if is_list else [child for pair in composed.value for child in pair]
+        children = [self.node(child, level + 1) for child in inside]
+        node = Items(line, children) if is_list else self._pairs(line, children)
+        node.size += sum(child.size for child in children)
+        node.depth += max((child.depth for child in children), default=0)
+        _check_limits(node.size, node.depth, line)
+        return node
 
     def _pairs(self, line: int, children: list[YamlNode]) -> Pairs:
         pairs, merged = Pairs(line), []
@@ -224,28 +253,18 @@ class _TreeBuilder:
             elif key.plain and key.text == "<<":
                 merged += value.items if isinstance(value, Items) else [value]
             elif key.text in pairs.values:
-                first = pairs.key_lines[key.text]
+                first = pairs.keys[key.text].line
                 self._mistakes.add(key.line, f'Duplicate key "{key.text}", first on line {first}. Keep one')
             else:
                 if isinstance(value, Scalar) and not value.text:
                     value.line = key.line  # the parser puts an empty value at the next token
-                pairs.values[key.text], pairs.key_lines[key.text] = value, key.line
+                pairs.values[key.text], pairs.keys[key.text] = value, key
         for source in merged:
             if isinstance(source, Pairs):
-                pairs.values = source.values | pairs.values
-                pairs.key_lines = source.key_lines | pairs.key_lines
+                pairs.values, pairs.keys = source.values | pairs.values, source.keys | pairs.keys
             else:
                 self._mistakes.add(source.line, "<< merges mappings only. Point it at one, as in <<: *common")
         return pairs
-
-
-def _scalar(event: Any, line: int) -> Scalar:
-    text = event.value
-    if not text.isascii():  # JSON escapes an emoji as two surrogates
-        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    if event.tag:
-        return Scalar(line, text, plain=not event.tag.endswith(("!", "str")))
-    return Scalar(line, text, plain=not event.style)
 
 
 def _check_limits(size: int, depth: int, line: int) -> None:
@@ -256,4 +275,4 @@ def _check_limits(size: int, depth: int, line: int) -> None:
             line,
         )
     if depth > limits.REGISTRY_DEPTH:
-        raise BadValue(f"This is nested more than {limits.REGISTRY_DEPTH} deep, the limit. Flatten it", line)
+        raise BadValue(_TOO_DEEP, line)

@@ -1,67 +1,94 @@
 """--changed-since: the runs that a change may affect."""
 
 import os
-import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from harness.errors import UsageError
+from harness.globs import composed, covers, input_pattern, is_glob
+from harness.model.event_log import is_report
 from harness.model.plan import Notebook
 from harness.registry.catalogue import Catalogue
 from harness.registry.dependencies import dependants_of, reachable
 from harness.registry.entries import find_targets
 from harness.registry.loading import Registry, parse_registry
 from harness.registry.mistakes import Mistakes
-from harness.registry.paths import composed, covers, is_glob
 from harness.registry.runs import Variant, expand
 from harness.registry.selection import git
 
 
-def changed_runs(
+@dataclass(frozen=True)
+class Affected:
+    runs: set[Variant]
+    files: "ChangedFiles"
+
+
+def affected_by_changes(
     catalogue: Catalogue, notebooks: Mapping[Variant, Notebook], ref: str, overrides: Mapping[str, Any]
-) -> set[Variant]:
+) -> Affected:
     changes = git.changes_since(ref, catalogue.tree.root)
-    files = _ChangedFiles(catalogue.tree.root, changes.paths)
-    changed = {run for run, notebook in notebooks.items() if _uses_changed_file(notebook, files)}
+    files = ChangedFiles(catalogue.tree.root, changes.paths)
+    changed = {run for run, notebook in notebooks.items() if _uses_changed_file(run, notebook, files)}
     cluster = catalogue.registry.cluster
     config = (cluster.get("kind") or {}).get("config")
-    cluster_changed = bool(config and files.include(catalogue.tree.locate(config.text)))
-    if catalogue.file and files.include(catalogue.file.name):
+    cluster_changed = bool(config and files.claim(catalogue.tree.locate(config.text)))
+    if catalogue.file and files.claim(catalogue.file.name):
         earlier = _registry_at(changes.base, catalogue.file)
         changed |= _with_changed_entry(catalogue, earlier, overrides)
         cluster_changed |= earlier.cluster != cluster
     if cluster_changed:
         changed |= {run for run, notebook in notebooks.items() if notebook.workload}
-    return reachable(changed, dependants_of(catalogue.runs))
+    return Affected(reachable(changed, dependants_of(catalogue.runs)), files)
 
 
-class _ChangedFiles:
+class ChangedFiles:
+    """What git lists, and which of that some notebook counts."""
+
     def __init__(self, root: Path, paths: frozenset[str]) -> None:
         self._root = root
         self._paths = set(map(composed, paths))
-        self._folders = {str(folder) for path in self._paths for folder in Path(path).parents}
-        self.include = cache(self._include)
+        self._claimed: set[str] = set()
+        self._under: dict[str, set[str]] = {}
+        for path in self._paths:
+            for place in (path, *map(str, Path(path).parents)):
+                self._under.setdefault(place, set()).add(path)
+        self.claim = cache(self._claim)
 
-    def _include(self, pattern: str) -> bool:
+    def unclaimed(self) -> list[str]:
+        """Return paths relative to the registry. Reports are left out, as git lists them if not ignored."""
+        in_report = cache(is_report)
+        paths = [path for path in self._paths - self._claimed if not any(map(in_report, Path(path).parents))]
+        return sorted(os.path.relpath(path, self._root) for path in paths)
+
+    def include(self, pattern: str) -> bool:
+        return any(self._matching(pattern))
+
+    def _claim(self, pattern: str) -> bool:
+        matched = set(self._matching(pattern))
+        self._claimed |= matched
+        return bool(matched)
+
+    def _matching(self, pattern: str) -> Iterator[str]:
         """A file, a folder or a glob. Git reports a link's target, and for a submodule only its folder."""
         for spelling in {os.path.normpath(self._root / pattern), os.path.realpath(self._root / pattern)}:
             path = composed(spelling)
-            if path in self._folders or not self._paths.isdisjoint([path, *map(str, Path(path).parents)]):
-                return True
-            if is_glob(path) and any(covers(path, changed) for changed in self._paths):
-                return True
-        return False
+            yield from self._under.get(path, ())
+            yield from self._paths.intersection(map(str, Path(path).parents))
+            if is_glob(pattern):
+                yield from (changed for changed in self._paths if covers(path, changed))
 
 
-def _uses_changed_file(notebook: Notebook, files: _ChangedFiles) -> bool:
-    if notebook.workload and not notebook.inputs:
-        return True  # it tests the cluster and its images, which git can't see
-    used = [notebook.path, *(posixpath.join(notebook.cwd, pattern) for pattern in notebook.inputs)]
+def _uses_changed_file(run: Variant, notebook: Notebook, files: ChangedFiles) -> bool:
+    used = [notebook.path, *run.target.paired]
+    used += [input_pattern(pattern, notebook.cwd) for pattern in notebook.inputs]
     used += [notebook.requirements_file] if notebook.requirements_file else []
     used += map(str, notebook.workload.manifests) if notebook.workload else []
-    return any(map(files.include, used))
+    changed = [path for path in used if files.claim(path)]
+    # A workload with no inputs tests the cluster and its images, which git can't see.
+    return bool(changed or (notebook.workload and not notebook.inputs))
 
 
 def _registry_at(commit: str, file: Path) -> Registry:
@@ -76,12 +103,18 @@ def _with_changed_entry(
     ignored = Mistakes()
     try:
         targets = find_targets(earlier, catalogue.tree, ignored)
-        before = {run.name: _essence(run) for run in expand(targets, overrides, catalogue.sources, ignored)}
+        before = {
+            run.name: _essence(run, earlier) for run in expand(targets, overrides, catalogue.sources, ignored)
+        }
     except UsageError:
         before = {}
-    return {run for run in catalogue.runs if before.get(run.name) != _essence(run)}
+    return {run for run in catalogue.runs if before.get(run.name) != _essence(run, catalogue.registry)}
 
 
-def _essence(run: Variant) -> object:
+def _essence(run: Variant, registry: Registry) -> object:
     """A value added to a matrix changes none of the other runs."""
-    return run.target.path, run.combination, {**run.target.settings, "matrix": None}
+    services = [
+        {**registry.services.get(name.text, {}), "line": None}
+        for name in run.target.settings.get("services", ())
+    ]
+    return run.target.path, run.combination, {**run.target.settings, "matrix": None}, services

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.errors import UsageError
 
-_FULL_HISTORY = "Variant `git fetch --unshallow origin`, or set `fetch-depth: 0` on actions/checkout"
+_FULL_HISTORY = "Run `git fetch --unshallow origin`, or set `fetch-depth: 0` on actions/checkout"
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,46 @@
-"""How each notebook ended the last time that it was run, for --last-failed."""
+"""How each notebook ended the last time that it was run, and what --last-failed makes of that."""
 
 import contextlib
 import json
-from collections.abc import Mapping
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness.files import write_whole
 from harness.model.records import Status
+from harness.registry.catalogue import Catalogue, files_named
+from harness.registry.dependencies import dependants_of, never_started, reachable, with_dependencies
+from harness.registry.runs import Variant
+from harness.text import some_of
 
 LAST_RUN_VERSION = 1
 _FILE = "last-run.json"
+_LOCK_SECONDS = 5
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Remainder:
+    runs: list[Variant]  # with their dependencies
+    warnings: tuple[str, ...] = ()
+    misses_a_failure: bool = False  # one that could run, given its path: so having no runs is no success
 
 
 def remember_statuses(state_folder: Path, statuses: Mapping[str, Status]) -> None:
-    """Notebooks that this run left out keep their earlier status. A read-only folder is no error."""
-    merged = {**(recall_statuses(state_folder) or {}), **statuses}
-    content = json.dumps({"version": LAST_RUN_VERSION, "statuses": merged}, indent=1)
-    with contextlib.suppress(OSError):
-        write_whole(state_folder / _FILE, content + "\n")
-        if not (state_folder / ".gitignore").exists():  # here, since every run ends with this call
+    """Notebooks that this run left out keep their earlier status, also one from a run alongside."""
+    try:
+        with _locked(state_folder):
+            merged = {**(recall_statuses(state_folder) or {}), **statuses}
+            content = json.dumps({"version": LAST_RUN_VERSION, "statuses": merged}, indent=1)
+            write_whole(state_folder / _FILE, content + "\n")
+        if not (state_folder / ".gitignore").exists():  # here, since every run makes this call
             write_whole(state_folder / ".gitignore", "*\n")
+    except OSError as error:
+        log.warning("The record for --last-failed can't be saved: %s", error)
+        with contextlib.suppress(OSError):  # it may say that what has just failed passed
+            (state_folder / _FILE).unlink()
 
 
 def recall_statuses(state_folder: Path) -> dict[str, Status] | None:
@@ -31,3 +52,45 @@ def recall_statuses(state_folder: Path) -> dict[str, Status] | None:
         return {name: Status(status) for name, status in stored["statuses"].items()}
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
+
+
+def last_failed(
+    runs: list[Variant], catalogue: Catalogue, state_folder: Path, fail_on: Sequence[str]
+) -> Remainder:
+    statuses = recall_statuses(state_folder)
+    if statuses is None:
+        return Remainder(runs, ("--last-failed found no record of an earlier run, so it leaves nothing out",))
+    if not os.access(state_folder, os.W_OK):
+        return Remainder(runs, (f"--last-failed leaves nothing out, as runs can't update {state_folder}",))
+    good = {Status.PASSED} if "flaky" in fail_on else {Status.PASSED, Status.FLAKY}
+    again = {run for run in runs if statuses.get(run.name, Status.PASSED) not in good}
+    lost = {name for name, status in statuses.items() if status not in (*good, Status.XFAILED)}
+    lost -= {run.name for run in catalogue.runs}
+    if lost:  # renamed since, or named after a value of -p
+        matrices = {name.partition("[")[0] for name in lost}
+        again |= {run for run in runs if run.name not in statuses or run.target.name in matrices}
+    known_to_fail = [
+        run for run in runs if statuses.get(run.name) is Status.XFAILED and run.target.settings.get("xfail")
+    ]
+    again -= never_started(runs) | reachable(known_to_fail, dependants_of(runs))
+    listed = {target.path for target in catalogue.targets}
+    unlisted = [name for name in sorted(lost) if set(files_named(name, catalogue.tree)) - listed]
+    left_out = unlisted if again else sorted(lost)
+    warning = (
+        f"--last-failed leaves out {some_of(left_out, 3)}, which did not pass, as no run has that name. "
+        "Repeat the paths and -p flags of that run"
+    )
+    return Remainder(with_dependencies(again, catalogue.runs), (warning,) * bool(left_out), bool(unlisted))
+
+
+@contextlib.contextmanager
+def _locked(state_folder: Path) -> Iterator[None]:
+    from filelock import FileLock
+
+    state_folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as held:
+        try:
+            held.enter_context(FileLock(state_folder / "last-run.lock", timeout=_LOCK_SECONDS))
+        except (OSError, NotImplementedError) as error:  # a stopped run holds it, or the disk has no locks
+            log.warning("The record for --last-failed is saved without its lock: %s", error)
+        yield

@@ -1,10 +1,13 @@
 """Chooses runs by name, path and tag."""
 
 from harness.errors import did_you_mean
+from harness.globs import is_glob
 from harness.model.options import Options
+from harness.notebook_file.text_formats import is_text_format
 from harness.registry.catalogue import Catalogue, typed_path
+from harness.registry.entries import text_notebook_advice
 from harness.registry.names import Names
-from harness.registry.paths import is_glob, is_notebook
+from harness.registry.paths import has_notebook_extension
 from harness.registry.runs import Variant
 from harness.registry.selection.tag_expression import TagExpression, folded, parse_tag_expression
 from harness.text import some_of
@@ -15,13 +18,29 @@ def select(catalogue: Catalogue, options: Options) -> list[Variant]:
     runs = catalogue.runs
     if options.names:
         names = Names(runs)
-        named = {run for word in options.names for run in _named(word, names, catalogue)}
+        plain = [word for word in options.names if _is_plain_text_file(word, names, catalogue)]
+        words = [word for word in options.names if word not in plain]
+        if plain and words:
+            catalogue.notes.append(f"passed over {some_of(plain)}, with no jupytext header or cell markers")
+        for word in () if words else plain:
+            catalogue.mistakes.add(
+                None, f'"{word}" is no notebook: it has neither a jupytext header nor cell markers. Add one'
+            )
+        named = {run for word in words for run in _named(word, names, catalogue)}
         runs = [run for run in runs if run in named]
     if wanted := _expressions("--tag", options.tag, catalogue):
         runs = [run for run in runs if _any_matches(wanted, run)]
     if unwanted := _expressions("--exclude-tag", options.exclude_tag, catalogue):
         runs = [run for run in runs if not _any_matches(unwanted, run)]
     return runs
+
+
+def _is_plain_text_file(word: str, names: Names, catalogue: Catalogue) -> bool:
+    """Such as the README in a shell's expansion of docs/*.md."""
+    if not is_text_format(word) or names.named(word):
+        return False
+    path = typed_path(word, catalogue.tree)
+    return catalogue.tree.exists(path) and not catalogue.tree.is_folder(path) and not names.of_file(path)
 
 
 def _named(word: str, names: Names, catalogue: Catalogue) -> list[Variant]:
@@ -39,9 +58,10 @@ def _named(word: str, names: Names, catalogue: Catalogue) -> list[Variant]:
     except ValueError as error:
         message = str(error)
     if tree.is_folder(path) or (is_glob(word) and "=" not in word):
-        message = f'"{word}" matches no notebook'
-    elif not catalogue.file or (is_notebook(word) and "/" in word):
-        message = f'"{word}" is not a notebook.{tree.suggest(path) or " Give the path of an .ipynb file."}'
+        message = f'"{word}" matches no notebook.{text_notebook_advice(path, tree)}'
+    elif not catalogue.file or (has_notebook_extension(word) and "/" in word):
+        advice = tree.suggest(path) or " Give the path of an .ipynb file or a text notebook."
+        message = f'"{word}" is not a notebook.{advice}'
     catalogue.mistakes.add(None, message[0].upper() + message[1:])
     return []
 

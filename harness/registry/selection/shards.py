@@ -7,7 +7,6 @@ import statistics
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness.notebook_file import decode_text
 from harness.registry.dependencies import dependants_of, never_started, reachable
 from harness.registry.mistakes import Mistakes
 from harness.registry.runs import Variant
@@ -17,7 +16,7 @@ def read_durations(path: Path, mistakes: Mistakes) -> dict[str, float]:
     """A file that can't be read is a mistake: one machine going on without it would split differently."""
     durations: dict[str, float] = {}
     try:
-        for notebook in json.loads(decode_text(path.read_bytes()))["notebooks"]:
+        for notebook in json.loads(path.read_bytes())["notebooks"]:
             name, seconds = str(notebook["name"]), float(notebook.get("duration") or 0)
             if 0 < seconds < math.inf:  # a merged file has a name once per label
                 durations[name] = max(seconds, durations.get(name, 0))
@@ -56,7 +55,7 @@ def take_shard(runs: list[Variant], shard: tuple[int, int], durations: Mapping[s
 
 def _connected_groups(runs: list[Variant]) -> list[set[Variant]]:
     dependants = dependants_of(runs)
-    neighbours = {run: (*run.depends_on, *dependants.get(run, ())) for run in runs}
+    neighbours = {run: [run.depends_on, *dependants.get(run, ())] for run in runs}
     groups: list[set[Variant]] = []
     grouped: set[Variant] = set()
     for run in runs:

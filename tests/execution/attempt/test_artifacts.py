@@ -42,6 +42,7 @@ def source(tmp_path):
         (["*.png", "a.*"], ["a.png", "m[1].png"]),
         (["m[1].png"], ["m[1].png"]),
         (["**/?.png"], ["a.png", "out/b.png", "out/deep/c.png"]),
+        (["out/**.png"], ["out/b.png", "out/deep/c.png"]),
         (["./out/"], ["out/.notes", "out/b.png", "out/deep/c.png"]),
         (["out/**"], ["out/b.png", "out/deep/c.png"]),
         ([".cache/*"], [".cache/d.png"]),
@@ -111,11 +112,15 @@ def test_a_fifo_is_not_opened(source):
 
 
 def test_reports_and_history_are_never_kept(source):
-    write(
-        source, dict.fromkeys(["a.html", "reports/events.jsonl", "reports/b.html", ".nbharness/c.html"], "")
-    )
+    write(source, dict.fromkeys(["a.html", "reports/b.html", ".nbharness/c.html"], ""))
+    write(source, {"reports/events.jsonl": '{"event": "RunStarted"}\n'})
     (source / "link.html").symlink_to("reports/b.html")
     assert keep(source, ["**/*.html", "."]).files == ["a.html"]
+
+
+def test_a_folder_with_an_event_log_of_its_own_is_no_report(source):
+    write(source, {"clicks/events.jsonl": '{"click": 1}\n', "empty/events.jsonl": ""})
+    assert keep(source).files == ["clicks/events.jsonl", "empty/events.jsonl"]
 
 
 def test_one_budget_bounds_both_calls(source):

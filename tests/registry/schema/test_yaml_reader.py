@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.model.plan import FromEnv
-from harness.registry.schema.yaml_reader import parse_value
+from harness.registry.schema.yaml_reader import format_value, parse_value
 
 
 @pytest.mark.parametrize(
@@ -55,3 +55,8 @@ def test_what_is_not_a_value_is_refused_with_advice(text):
 )
 def test_json_is_read_as_json_reads_it(value):
     assert repr(parse_value(json.dumps(value))) == repr(value)
+
+
+def test_a_formatted_value_is_read_back():
+    value = [{0: "1", "0.5": None, 1.5: FromEnv("KEY")}, -math.inf, 1e-9, "a: b", "null", "plain text", True]
+    assert repr(parse_value(format_value(value))) == repr(value)

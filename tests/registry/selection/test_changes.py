@@ -97,3 +97,31 @@ def test_an_unknown_ref_and_a_shallow_clone_get_their_remedies(branch, tmp_path)
 def test_outside_a_repository_the_flag_is_refused(project):
     project.notebook("a")
     assert "needs a git checkout" in project.mistake("notebooks: [a.ipynb]", changed_since="main")
+
+
+def test_an_input_that_matches_nothing_names_the_pattern_that_would(branch):
+    branch.file("src/lib.py")
+    branch.registry("{defaults: {inputs: ['src/**']}, notebooks: [x]}")
+    git(branch.root, "add", ".")
+    git(branch.root, "commit", "-m", "inputs")
+    branch.file("src/lib.py", "changed")
+    branch.file("out/events.jsonl", '{"event": "RunStarted"}\n')
+    plan = branch.plan(changed_since="HEAD")
+    assert plan.may_be_empty
+    assert plan.warnings == (
+        'the input "src/**" matches nothing in x. Write "/src/**" for the files beside the registry',
+    )
+    assert "no notebook counts 1 changed file: src/lib.py." in plan.notes[0]
+    for pattern in ("/src/**", f"{branch.root}/src"):
+        branch.registry(f"{{defaults: {{inputs: ['{pattern}']}}, notebooks: [x]}}")
+        git(branch.root, "commit", "-m", "from the root", "notebooks.yaml")
+        plan = branch.plan(changed_since="HEAD")
+        assert ([run.name for run in plan.notebooks], plan.warnings, plan.notes) == (["x/prepare"], (), ())
+
+
+def test_a_changed_service_counts_for_those_that_need_it(branch):
+    registry = "services: {db: serve}\nnotebooks: [job.ipynb, {path: plot.ipynb, services: db}]"
+    branch.registry(registry)
+    git(branch.root, "commit", "-am", "a service")
+    assert branch.names(f"\n{registry}", changed_since="HEAD") == []
+    assert branch.names(registry.replace("serve}", "serve -v}"), changed_since="HEAD") == ["plot"]

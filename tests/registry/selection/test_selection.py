@@ -1,5 +1,7 @@
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from harness.model.records import Status
 from harness.registry.entries import Target
 from harness.registry.runs import Variant
+from harness.registry.selection import last_run
 from harness.registry.selection.last_run import recall_statuses, remember_statuses
 from harness.registry.selection.shards import take_shard
 from tests.registry.project import parameters
@@ -113,11 +116,50 @@ def test_last_failed_leaves_out_what_waits_for_a_skipped_entry(project):
     assert project.plan(registry, last_failed=True).may_be_empty
 
 
-def test_an_empty_last_failed_names_the_failures_that_it_cannot_find(suite):
-    remember_statuses(suite.root / ".nbharness", {"train[lr=5]": Status.FAILED})
-    (warning,) = suite.plan(last_failed=True).warnings
-    assert "leaves out train[lr=5]" in warning
+def test_a_failure_whose_name_is_gone_does_not_turn_green_unrun(suite):
+    state = suite.root / ".nbharness"
+    remember_statuses(state, dict.fromkeys(suite.names(), Status.PASSED) | {"train[lr=5]": Status.FAILED})
+    assert suite.names(last_failed=True) == ["data/prepare", *TRAIN]
     assert suite.names(last_failed=True, parameter={"lr": 5}) == ["data/prepare", "train[lr=5]"]
+
+
+def test_a_renamed_failure_runs_and_an_unlisted_one_is_no_success(project):
+    project.notebooks("a", "renamed")
+    remember_statuses(project.root / ".nbharness", {"a": Status.PASSED, "old": Status.FAILED})
+    assert project.names("notebooks: [a.ipynb, renamed.ipynb]", last_failed=True) == ["renamed"]
+    assert project.plan("notebooks: [a.ipynb]", last_failed=True).may_be_empty  # it was deleted
+    project.notebook("old")
+    plan = project.plan(last_failed=True)
+    assert (plan.notebooks, plan.may_be_empty) == ((), False)
+    assert "leaves out old" in plan.warnings[0]
+
+
+def test_what_is_known_to_fail_is_not_run_again_while_the_registry_says_so(project):
+    project.notebooks("a", "b")
+    remember_statuses(project.root / ".nbharness", {"a": Status.XFAILED, "b": Status.SKIPPED})
+    registry = "notebooks: [{path: a.ipynb, xfail: a bug}, {path: b.ipynb, depends_on: a}]"
+    assert project.plan(registry, last_failed=True).may_be_empty
+    assert project.names(registry.replace("a bug", "false"), last_failed=True) == ["a", "b"]
+
+
+def test_a_flaky_pass_runs_again_where_it_is_red(project):
+    project.notebook("a")
+    remember_statuses(project.root / ".nbharness", {"a": Status.FLAKY})
+    assert project.names("notebooks: [a.ipynb]", last_failed=True, fail_on="flaky") == ["a"]
+
+
+def test_runs_side_by_side_lose_none_of_each_others_failures(tmp_path):
+    names = [f"n{number}" for number in range(40)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda name: remember_statuses(tmp_path, {name: Status.FAILED}), names))
+    assert recall_statuses(tmp_path) == dict.fromkeys(names, Status.FAILED)
+
+
+def test_a_record_that_a_full_disk_keeps_from_turning_red_is_dropped(tmp_path, monkeypatch):
+    remember_statuses(tmp_path, {"a": Status.PASSED})
+    monkeypatch.setattr(last_run, "write_whole", lambda path, text: Path("/dev/full").write_text(text))
+    remember_statuses(tmp_path, {"a": Status.FAILED})
+    assert recall_statuses(tmp_path) is None
 
 
 def test_the_state_folder_is_out_of_gits_sight_even_if_nothing_passed(tmp_path):

@@ -1,22 +1,16 @@
-"""Reads notebooks and text files as people save them."""
+"""Reads a notebook's file into format 4, or says why it can't be read."""
 
-import codecs
 import json
 import re
 from pathlib import Path
 from typing import Any
 
 from harness import limits
+from harness.notebook_file.text_formats import is_text_format, parse_text_notebook
 from harness.text import one_line
 from harness.units import format_bytes
 
-_BYTE_ORDER_MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_MERGE_MARKER = re.compile(r"^<{7}( |$)", re.MULTILINE)
+_MERGE_MARKER = re.compile(r"^<{7}( |\r?$)", re.MULTILINE)
 _LATEST_MINOR = 5  # a later one may add types of cell
 _REPAIR = "Restore it from version control, or save it again from Jupyter"
 
@@ -25,78 +19,91 @@ class UnreadableNotebook(Exception):
     """The message gives the cause and the next step."""
 
 
-class UndecodableText(ValueError):
-    def __init__(self, line: int) -> None:
-        super().__init__(line)
-        self.line = line
-
-    def __str__(self) -> str:
-        return f"line {self.line} is not UTF-8 or UTF-16 text. Save the file as UTF-8"
-
-
-def decode_text(data: bytes) -> str:
-    """Return UTF-8, -16 or -32 as text with plain line ends. Legacy encodings can't be told apart: raise."""
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and data[:2].count(0) == 1:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        return _plain_line_ends(data.decode(encoding).lstrip("\ufeff"))
-    except UnicodeDecodeError as error:
-        raise UndecodableText(data.count(b"\n", 0, error.start) + 1) from None
-
-
 def merge_marker_line(text: str) -> int | None:
     marker = _MERGE_MARKER.search(text)
     return text.count("\n", 0, marker.start()) + 1 if marker else None
 
 
 def read_notebook(path: Path) -> dict[str, Any]:
-    """Return the notebook in format 4, with each cell's source as one string."""
-    text = _read_text(path)
-    try:
-        notebook = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise UnreadableNotebook(_why_not_json(text, error)) from None
-    if not isinstance(notebook, dict) or not notebook.keys() & {"cells", "worksheets"}:
-        raise UnreadableNotebook(f"the file is JSON but not a notebook: it has no cells. {_REPAIR}")
-    version = str(notebook.get("nbformat") or 4)
-    if version in ("1", "2", "3"):
-        notebook = _upgraded(text, version)
-    elif version not in ("4", "4.0"):
-        raise UnreadableNotebook(f"notebook format {version[:20]} is unknown. Save it in format 4")
-    return _tidied(notebook)
+    """Return the notebook in format 4, with each cell's source as one string.
 
-
-def _read_text(path: Path) -> str:
+    In a text notebook, each cell's metadata has `nbharness.line`: the file's line where its source starts.
+    """
+    read = _read_text_notebook if is_text_format(path.name) else _read_ipynb
     try:
-        if path.exists() and not path.is_file():
-            raise UnreadableNotebook("it is not a file. Correct the path")
-        if (size := path.stat().st_size) > limits.NOTEBOOK_BYTES:
-            raise UnreadableNotebook(
-                f"the file is too large: {format_bytes(size)}, and the limit is "
-                f"{format_bytes(limits.NOTEBOOK_BYTES)}. Clear its outputs"
-            )
-        return decode_text(path.read_bytes())
+        _check_size(path)
+        return _tidied(read(path))
     except FileNotFoundError:
         raise UnreadableNotebook("the file is missing. Restore it, or correct the path") from None
     except OSError as error:
         raise UnreadableNotebook(f"the file can't be read: {error.strerror}. Check its permissions") from None
-    except UndecodableText as error:
-        raise UnreadableNotebook(f"the file is not JSON: {error}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UnreadableNotebook(f"line {line} is not UTF-8 text. Save the file as UTF-8") from None
 
 
-def _why_not_json(text: str, error: Exception) -> str:
-    if not text.strip():
-        return f"the file is empty. {_REPAIR}"
+def _check_size(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise UnreadableNotebook("it is not a file. Correct the path")
+    if (size := path.stat().st_size) > limits.NOTEBOOK_BYTES:
+        raise UnreadableNotebook(
+            f"the file is too large: {format_bytes(size)}, and the limit is "
+            f"{format_bytes(limits.NOTEBOOK_BYTES)}. Clear its outputs"
+        )
+
+
+def _read_text_notebook(path: Path) -> dict[str, Any]:
+    text = path.read_text("utf-8-sig")
+    if "\0" in text:
+        raise UnreadableNotebook("the file has NUL characters, as UTF-16 does. Save it as UTF-8")
+    if cause := _why_not_checked_out(text):
+        raise UnreadableNotebook(cause)
+    try:
+        return parse_text_notebook(text, path)
+    except Exception as error:  # jupytext assumes a valid file, and fails in any way on another
+        cause = one_line(str(error), 300).rstrip(".")
+        raise UnreadableNotebook(
+            f"jupytext can't read it ({cause}). Check its header and cell options"
+        ) from None
+
+
+def _read_ipynb(path: Path) -> dict[str, Any]:
+    data = path.read_bytes()
+    try:
+        notebook = json.loads(data)
+    except UnicodeDecodeError:
+        raise
+    except json.JSONDecodeError as error:
+        raise UnreadableNotebook(_why_not_json(error)) from None
+    except (ValueError, RecursionError):
+        raise UnreadableNotebook(
+            f"the file's JSON is nested too deeply or has an overlong number. {_REPAIR}"
+        ) from None
+    if not isinstance(notebook, dict) or not notebook.keys() & {"cells", "worksheets"}:
+        raise UnreadableNotebook(f"the file is JSON but not a notebook: it has no cells. {_REPAIR}")
+    version = str(notebook.get("nbformat") or 4)
+    if version in ("1", "2", "3"):
+        return _upgraded(json.dumps(notebook), version)
+    if version not in ("4", "4.0"):
+        raise UnreadableNotebook(f"notebook format {version[:20]} is unknown. Save it in format 4")
+    return notebook
+
+
+def _why_not_checked_out(text: str) -> str | None:
     if text.startswith("version https://git-lfs"):
         return "the file is a Git LFS pointer. Run `git lfs pull`, or check out with `lfs: true`"
     if line := merge_marker_line(text):
         return f"the file has merge conflict markers at line {line}. Resolve the conflict"
-    if text.lstrip()[:15].lower().startswith(("<!doctype html", "<html")):
+    return None
+
+
+def _why_not_json(error: json.JSONDecodeError) -> str:
+    if not error.doc.strip():
+        return f"the file is empty. {_REPAIR}"
+    if error.doc.lstrip()[:15].lower().startswith(("<!doctype html", "<html")):
         return "the file is not JSON but a web page. Download the raw notebook"
-    if isinstance(error, json.JSONDecodeError):
-        return f"the file is not JSON (line {error.lineno}, column {error.colno}: {error.msg}). {_REPAIR}"
-    return f"the file's JSON is nested too deeply or has an overlong number. {_REPAIR}"
+    place = f"line {error.lineno}, column {error.colno}"
+    return _why_not_checked_out(error.doc) or f"the file is not JSON ({place}: {error.msg}). {_REPAIR}"
 
 
 def _upgraded(text: str, version: str) -> dict[str, Any]:

@@ -1,0 +1,75 @@
+import pytest
+
+from tests.registry.project import parameters
+from tests.registry.test_commands import invoke
+from tests.support import code, markdown
+
+
+@pytest.mark.parametrize(
+    ("cells", "modules"),
+    [
+        (
+            ['"""Doc."""\n# a\nimport a.b, c', markdown("x"), "%matplotlib inline\nfrom d.e import f"],
+            "a.b c d.e",
+        ),
+        (["from __future__ import annotations\nimport a\nx = 1\nimport b"], "a"),
+        (["import a\n%env X=1\nimport b"], "a"),
+        (["!pip install a", "import a"], ""),
+        (["%%bash\nimport a"], ""),
+        (["if x:\n  import a"], ""),
+        ([parameters("n: int = 1\nm = [1]"), code("n = 2", "injected-parameters"), "import a"], "a"),
+        ([parameters("n = setup()"), "import a"], ""),
+        ([code("import a", "skip-execution"), code("import b", "slow"), "import old"], "new"),
+    ],
+)
+def test_leading_imports_are_those_before_any_other_statement(project, cells, modules):
+    project.notebook("a", *cells)
+    registry = "{defaults: {cells: [{tag: slow, skip: true}, {replace: old, with: new}]}, notebooks: a.ipynb}"
+    assert project.planned(registry)["a"].leading_imports == tuple(modules.split())
+
+
+def test_the_digest_is_of_the_code_and_its_tags_alone(project):
+    project.notebook("a", "x = 1")
+    project.notebook("b", markdown("Text"), "x = 1")
+    project.notebook("c", "x = 2")
+    project.notebook("d", code("x = 1", "skip-execution"))
+    a, b, c, d = (run.code_digest for run in project.plan("notebooks: [.]").notebooks)
+    assert a == b
+    assert len({a, c, d}) == 3
+
+
+@pytest.mark.parametrize(
+    ("source", "named"),
+    [
+        ('client = Client(namespace="team")', "team"),
+        ("USER_NAMESPACE = 'team'", "team"),
+        ('ns = os.environ.get("SPARK_NAMESPACE", "team")', "team"),
+        ('job = {"metadata": {"namespace": "team"}}', "team"),
+        ("%%writefile job.yaml\nmetadata:\n  namespace: team\n", "team"),
+        ("!kubectl get pods -n team | head -n 5", "team"),
+        ('run(["kubectl", "get", "pods", "--namespace", "team"])', "team"),
+        ('api.create_namespaced_job("team", body)', "team"),
+        ('api.create_namespaced_custom_object("g", "v1", "team", "jobs", body)', "team"),
+        ("!kubectl get pods | head -n 5", ""),
+        ("!kubectl get pods -n $NBHARNESS_NAMESPACE", ""),
+        ('# namespace = "team"\nnamespace = "run-" + suffix\ncolumns = "a"', ""),
+    ],
+)
+def test_the_namespaces_that_code_spells_out_are_found(project, source, named):
+    project.notebook("a", source)
+    run = project.planned("notebooks: [{path: a.ipynb, workload: true}]")["a"]
+    assert run.workload.namespaces_in_code == tuple(named.split())
+
+
+def test_check_points_out_a_hard_coded_namespace_until_the_registry_deals_with_it(project):
+    project.notebook("a", markdown("Title"), parameters('namespace = "default"'))
+
+    def checked(keys):
+        project.registry(f"{{cluster: {{context: c}}, notebooks: [{{path: a.ipynb, {keys}}}]}}")
+        return invoke("check").stdout.splitlines()[:-1]
+
+    (warning,) = checked("workload: true")
+    assert 'cell 2 has the hard-coded namespace "default"' in warning
+    assert "workload.namespace: default" in warning
+    assert not checked("workload: {namespace: default}")
+    assert not checked("workload: true, parameters: {namespace: {from_env: NBHARNESS_NAMESPACE}}")

@@ -1,0 +1,116 @@
+"""Which text files are notebooks, their names and pairs, and what `check` and `init` say of them."""
+
+import pytest
+
+from tests.registry.test_commands import invoke
+from tests.support import code
+from tests.text_notebooks import MYST, PERCENT, README, SAMPLES
+
+PAIRED = "# ---\n# jupyter:\n#   jupytext:\n#     formats: ipynb,py:percent\n# ---\n\n" + PERCENT
+
+
+@pytest.fixture
+def docs(project):
+    for name, text in SAMPLES.items():
+        project.file(f"docs/{name}", text)
+    project.file("docs/README.md", README)
+    project.file("docs/usage.md", "Call it so:\n\n```python\nprint(1)\n```\n")
+    project.file("docs/conf.py", "# +----+\n# + a bullet\nproject = 'x'\n")
+    project.notebook("docs/plain")
+    return project
+
+
+def test_a_glob_that_names_the_extension_selects_notebooks_and_nothing_else(docs):
+    globs = [f"docs/**/*.{extension}" for extension in ("md", "py", "qmd", "Rmd")]
+    planned = docs.planned({"defaults": {"parameters": {"n": 2}}, "notebooks": globs})
+    assert sorted(run.path for run in planned.values()) == sorted(f"docs/{name}" for name in SAMPLES)
+    assert [run.parameters for run in planned.values()] == [{"n": 2}] * len(SAMPLES)
+    assert {run.warnings for run in planned.values()} == {()}
+    assert docs.names(names="myst") == docs.names(names="docs/myst.md") == ["docs/myst"]
+
+
+def test_a_folder_selects_only_ipynb_and_check_mentions_the_rest(docs):
+    assert docs.names("notebooks: [docs, 'docs/*', {path: 'docs/*.py', exclude: light.py}]") == [
+        "docs/plain",
+        "docs/percent",
+    ]
+    heading, *paths, _ = invoke("check").stdout.splitlines()
+    assert heading.startswith("No entry covers 5 text notebooks.")
+    assert paths == [f"  docs/{name}" for name in sorted(SAMPLES) if not name.endswith(".py")]
+    (docs.root / "docs/plain.ipynb").unlink()
+    assert 'name the extension: "docs/**/*.md"' in docs.mistake("notebooks: [docs]")
+
+
+def test_a_file_named_outright_needs_no_marker_unless_it_is_a_readme(docs):
+    assert docs.names(names="docs/usage.md") == ["docs/usage"]
+    assert '"docs/README.md" is no notebook' in docs.mistake(names="docs/README.md")
+    assert docs.names("notebooks: [docs/conf.py]") == ["docs/conf"]
+    assert '"docs/README.md" is no notebook' in docs.mistake("notebooks: [docs/README.md]")
+    assert "None of its files has" in docs.mistake("notebooks: ['docs/u*.md']")
+
+
+def test_a_glob_that_the_shell_expanded_passes_over_the_same_files(docs):
+    plan = docs.plan(names=["docs/README.md", "docs/myst.md", "docs/usage.md"])
+    assert [run.name for run in plan.notebooks] == ["docs/myst"]
+    assert "passed over docs/README.md, docs/usage.md" in plan.notes[0]
+    assert docs.names(names="docs/myst") == ["docs/myst"]  # as the command to rerun it has it
+
+
+@pytest.mark.parametrize("declared_in", ["header", "ipynb", "configuration"])
+def test_a_paired_notebook_runs_once_from_its_text(project, declared_in):
+    text = "scripts/a.py" if declared_in == "configuration" else "nb/a.py"
+    project.file(text, PAIRED if declared_in == "header" else PERCENT)
+    project.notebook("nb/a", jupytext={"formats": "ipynb,py:percent"} if declared_in == "ipynb" else {})
+    if declared_in == "configuration":
+        project.file("jupytext.toml", 'formats = "nb///ipynb,scripts///py:percent"')
+    assert [run.path for run in project.plan(names=["nb/a.ipynb", text]).notebooks] == [text]
+    plan = project.plan("notebooks: [{path: nb/a.ipynb, tags: a}, {path: '**/*.py', tags: b}]")
+    assert [(run.path, run.tags) for run in plan.notebooks] == [(text, ("a", "b"))]
+    assert plan.all_paths == {text, "nb/a.ipynb"}
+    assert project.plan(names="nb/a.ipynb").notebooks == plan.notebooks
+    assert [run.path for run in project.plan("notebooks: [nb]", names=text).notebooks] == ["nb/a.ipynb"]
+    assert invoke("check").stdout == "No mistakes in 1 notebook (1 run).\n"
+
+
+def test_outputs_are_compared_in_a_pairs_ipynb_and_otherwise_said_not_to_be(project):
+    project.file("a.py", PAIRED)
+    project.file("b.py", PERCENT)
+    project.notebook("a")
+    a, b = project.plan("notebooks: [{path: '*.py', compare_outputs: true}]").notebooks
+    assert (a.path, a.compare_outputs, b.compare_outputs) == ("a.ipynb", (), None)
+    assert "no output is compared" in b.warnings[0]
+
+
+def test_files_that_only_share_a_stem_all_run(project):
+    project.file("a.md", MYST)
+    project.file("b.md", MYST)
+    project.file("b.py", PERCENT)
+    project.notebook("a")
+    assert project.names("notebooks: ['*.md', '*.py', .]") == ["a.md", "b", "b.py", "a"]
+    assert project.names(names="a") == project.names(names="a.ipynb") == ["a"]
+
+
+def test_a_code_cell_that_jupytext_takes_for_text_is_pointed_out(project):
+    project.file("a.md", MYST + README + "\n````{note}\n```{code-cell}\n1 / 0\n```\n````\n")
+    (warning,) = project.planned("notebooks: [a.md]")["a"].warnings
+    assert f"on line {(MYST + README).count(chr(10)) + 3} is not run" in warning
+
+
+def test_check_mentions_switches_that_are_only_for_a_docs_build(project):
+    project.file("a.md", MYST.replace("date:", "mystnb: {execution_mode: 'off'}\ndate:"))
+    project.notebook("b", code("1"), nbsphinx={"execute": "never"})
+    assert [run.skip for run in project.plan("notebooks: [a.md, b.ipynb]").notebooks] == [None, None]
+    a, b, _ = invoke("check").stdout.splitlines()
+    assert a.startswith("Note: a.md: mystnb.execution_mode: off is for a docs build")
+    assert b.startswith("Note: b.ipynb: nbsphinx.execute: never is for a docs build")
+
+
+def test_init_writes_globs_and_the_projects_environment(docs):
+    docs.file(".venv/pyvenv.cfg")
+    docs.file(".venv/bin/python")
+    assert "8 notebooks" in invoke("init").stdout
+    docs.file("docs/new.md", MYST)
+    docs.notebook("elsewhere/new")
+    planned = docs.planned()
+    assert (len(planned), planned["docs/new"].tags) == (10, ("docs",))
+    assert {run.python for run in planned.values()} == {str(docs.root / ".venv/bin/python")}
