@@ -12,6 +12,19 @@ PLOTS = [
     "frame.cumsum().plot();",
     "assert np.allclose(matrix @ linalg.inv(matrix), np.eye(200))",
 ]
+LEARNING = [
+    "import numpy as np\nfrom sklearn.cluster import KMeans\n"
+    "from sklearn.ensemble import HistGradientBoostingClassifier",
+    "rng = np.random.default_rng(0)\nX = rng.normal(size=(5000, 30))\ny = X[:, 0] + X[:, 1] * X[:, 2] > 0",
+    "assert HistGradientBoostingClassifier(random_state=0).fit(X, y).score(X, y) > 0.9",
+    "KMeans(8, n_init=10, random_state=0).fit(X).inertia_",
+    "for _ in range(15):\n    np.linalg.svd(rng.normal(size=(300, 300)))",
+]
+PRODUCTS = [
+    "import numpy as np",
+    "matrix = np.random.default_rng(0).normal(size=(2500, 2500))",
+    "for _ in range(30):\n    matrix @ matrix",
+]
 
 
 @dataclass
@@ -21,21 +34,20 @@ class Work:
     cells: list
     at_once: int = 2
     defaults: dict = field(default_factory=dict)
+    first_cells: list | None = None  # of the first notebook, if it is unlike the others
 
     def write(self, folder):
         """Return the notebooks' file names."""
         names = [f"n{index:04}" for index in range(self.notebooks)]
         for name in names:
-            *cells, last = self.cells
-            proof = f"open('{name}.proof', 'w').write(str(len(In) - 1));"
+            *cells, last = self.first_cells if self.first_cells and name == names[0] else self.cells
+            proof = f"open('{name}.proof', 'w').close()"
             write_notebook(folder / f"{name}.ipynb", *cells, f"{last}\n{proof}")
         write_registry(folder, {"defaults": self.defaults, "notebooks": ["*.ipynb"]})
         return [f"{name}.ipynb" for name in names]
 
     def is_done(self, folder):
-        return [path.read_text() for path in folder.glob("*.proof")] == [
-            str(len(self.cells))
-        ] * self.notebooks
+        return len(list(folder.glob("*.proof"))) == self.notebooks
 
 
 def trivial(notebooks, cells=10, at_once=2):
@@ -52,6 +64,14 @@ def plotting(preload):
     modules = ["matplotlib.pyplot", "numpy", "pandas", "scipy.linalg"]
     title = f"15 plotting and algebra notebooks, {'with' if preload else 'without'} preload"
     return Work(title, 15, PLOTS, defaults={"preload": modules} if preload else {})
+
+
+def learning():
+    return Work("4 scikit-learn notebooks", 4, LEARNING)
+
+
+def one_heavy():
+    return Work("One heavy BLAS notebook and ten trivial ones", 11, trivial(1).cells, first_cells=PRODUCTS)
 
 
 def short():
