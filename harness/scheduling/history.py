@@ -37,7 +37,7 @@ class Measurement:
     cpu_wait_seconds: float | None = None
     peak_memory: float = 0
     pods: list[dict[str, float]] | None = None
-    threads: float = 0  # the most that its thread pools had
+    threads: float = 0  # the most that its thread pools had; 0 if it used none
     least_cpus: float = 0  # with fewer, it timed out
     ran_out_of_memory: bool = False  # so its true peak is higher
 
@@ -108,7 +108,7 @@ def _after_pass(earlier: Measurement, attempt: Attempt) -> Measurement:
         None if wait is None else round(wait, 3),
         attempt.peak_memory,
         earlier.pods if attempt.pod_requests is None else attempt.pod_requests,
-        max(attempt.threads, default=0),
+        max(attempt.threads, default=0) if attempt.last_cell and attempt.last_cell.has_thread_pools else 0,
         earlier.least_cpus,
     )
 

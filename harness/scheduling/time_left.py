@@ -17,8 +17,8 @@ class TimeLeft:
     """The longest of: the critical path, and the work left for each resource over its size."""
 
     def __init__(self, tasks: Sequence[Task]) -> None:
-        self._measured = {task.name for task in tasks if task.seconds is not None}
-        self.has_history = bool(self._measured)
+        self._unmeasured = {task.name for task in tasks if task.seconds is None}  # and not finished
+        self.has_history = len(self._unmeasured) < len(tasks)
         self._seconds = expected_seconds(tasks)
         self.paths = path_lengths(tasks, self._seconds)
         self._uses = {task.name: _uses(task) for task in tasks}
@@ -28,12 +28,13 @@ class TimeLeft:
 
     def finished(self, name: str) -> None:
         self._count(name, -1)
+        self._unmeasured.discard(name)
 
     def dominates(self, name: str) -> bool:
         """Whether it is known to have so much more work than all that is left that they hardly disturb it."""
         seconds = self._seconds[name]
         others = self._work[_CPUS] - self._uses[name].get(_CPUS, 0) * seconds
-        return name in self._measured and others <= _SMALL_SHARE * seconds
+        return not self._unmeasured and others <= _SMALL_SHARE * seconds
 
     def estimate(self, elapsed: Mapping[str, float], next_up: str | None, admission: Admission) -> float:
         """`elapsed` has the running notebooks, and `next_up` is the first in the queue."""

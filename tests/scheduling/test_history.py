@@ -52,6 +52,12 @@ def test_a_measurement_belongs_to_its_code_and_parameters(tmp_path, other):
     assert (stored(tmp_path, **other).seconds, stored(tmp_path).seconds) == (3, 60)
 
 
+@pytest.mark.parametrize(("has_pools", "threads"), [(True, 4), (False, 0)])
+def test_a_share_of_threads_is_kept_only_if_a_library_could_use_it(tmp_path, has_pools, threads):
+    save(tmp_path, "a", threads=[1, 4, 2], last_cell=CellLoad(1, 1, 0, has_pools))
+    assert stored(tmp_path).threads == threads
+
+
 def test_only_the_latest_few_variants_are_kept(tmp_path):
     for digest in "abcdaef":
         save(tmp_path, "a", keys={"code_digest": digest}, duration=1)

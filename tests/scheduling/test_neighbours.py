@@ -41,6 +41,11 @@ def test_a_heavy_notebook_gets_the_machine_once_the_others_are_through_and_is_no
     ]
 
 
+def test_no_notebook_is_known_to_dominate_one_that_was_never_measured():
+    trivial = [task(str(n), seconds=0.1) for n in range(30)]
+    assert Run(task("heavy", seconds=100), task("new"), *trivial).threads["heavy"] == 1
+
+
 def test_a_share_shrinks_when_others_start():
     run = Run(task("a"), task("gate"), *(task(name, depends_on=("gate",)) for name in "bcd"))
     assert run.threads["a"] == 2
