@@ -1,7 +1,6 @@
 """The first event of a run: what is to run, and the facts that tell this run from others."""
 
 import contextlib
-import json
 import os
 import platform
 import re
@@ -16,7 +15,7 @@ from harness.model.events import RunStarted
 from harness.model.options import Options
 from harness.model.plan import Notebook, Plan
 from harness.model.records import PlannedNotebook
-from harness.registry.schema.yaml_reader import parse_value
+from harness.registry.schema.yaml_reader import format_value, parse_value
 from harness.registry.selection.last_run import recall_statuses
 from harness.runner.secrets import shown_parameters
 from harness.version import __version__
@@ -97,7 +96,10 @@ def _as_yaml(value: object) -> str:
     with contextlib.suppress(ValueError):
         if isinstance(value, str) and parse_value(value) == value:
             return value
-    return json.dumps(value, default=lambda other: {"from_env": getattr(other, "variable", str(other))})
+    try:
+        return format_value(value)
+    except TypeError:  # `harness.run` takes any object
+        return format_value(str(value))
 
 
 def _commit(root: Path) -> str:
