@@ -79,8 +79,11 @@ class Admin:
             for name in dead:
                 self._say(f"Deleting {name}")
                 namespaces.delete(api, name, grace_seconds=0)
-            if stuck := namespaces.await_deletion(api, dead):
-                raise InfrastructureError("\n".join(map(namespaces.why_stuck, stuck)))
+            left = namespaces.await_deletion(api, dead)
+            if stuck := [why for why in map(namespaces.why_stuck, left) if why]:
+                raise InfrastructureError("\n".join(stuck))
+            if left:
+                self._say(f"Kubernetes is still deleting {counted(len(left), 'namespace')}.")
             live = f" Left {len(found) - len(dead)} of live runs." if len(found) > len(dead) else ""
             self._say(f"Removed {counted(len(dead), 'namespace')} of dead runs.{live}")
 
@@ -129,6 +132,8 @@ class Admin:
                 stopped=threading.Event(),
                 say=self._say,
                 warn=self._say,
+                logs=self._spec.logs,
+                on_failure=self._spec.on_failure,
             )
             try:
                 yield kind

@@ -113,16 +113,22 @@ class Monitor:
         with self._lock:
             self._owners[namespace] = _Owner(key, on_pod, is_new)
 
-    def disown(self, namespace: str) -> None:
+    def disown(self, namespace: str, key: AttemptKey) -> None:
         """Pods that are left become other people's. Returns once a snapshot has said so."""
         with self._lock:
-            self._owners.pop(namespace, None)
+            if (owner := self._owners.get(namespace)) and owner.key == key:
+                del self._owners[namespace]
         self.publish_now()
 
     def pod_uids(self, namespace: str) -> set[str]:
         """Of those that have not ended."""
         with self._lock:
             return {uid for uid, pod in self._pods.items() if pod.namespace == namespace}
+
+    @property
+    def latest(self) -> ClusterCapacity:
+        """The last snapshot, which costs nothing."""
+        return self._published or self.snapshot()
 
     def snapshot(self) -> ClusterCapacity:
         system, others = [], []

@@ -25,12 +25,20 @@ NOTEBOOK = "nbharness/notebook"
 ATTEMPT = "nbharness/attempt"
 PROCESS = "nbharness/process"  # machine/pid/start: decides on the same machine, at once
 HEARTBEAT = "nbharness/heartbeat"  # by the server's clock: decides on any other machine
+PROJECT = "nbharness/project"  # a digest of the host, the user and the registry's folder
 KEPT = "nbharness/kept"  # its attempt is over, so its pods will not make way
 
 HEARTBEAT_SECONDS = 60
 DEAD_AFTER_SECONDS = 600
 SERVICE_ACCOUNT_SECONDS = 30
 DELETION_SECONDS = 30.0
+
+# Kubernetes removes these itself, once the pods have stopped.
+_PASSING_FINALIZERS = {
+    "kubernetes.io/pvc-protection",
+    "batch.kubernetes.io/job-tracking",
+    "foregroundDeletion",
+}
 
 
 def _digest(text: str, length: int) -> str:
@@ -54,20 +62,32 @@ def run_label(run_id: str) -> str:
     )
 
 
-def create(api: Api, name: str, run_id: str, notebook: str, attempt: int, stopped: threading.Event) -> None:
+def project_mark(root: Path) -> str:
+    return _digest(f"{socket.gethostname()} {os.getuid()} {root}", 16)
+
+
+def notebook_mark(api: Api, notebook: str) -> str:
+    return api.masker.mask(notebook).encode(errors="replace").decode()
+
+
+def marks(api: Api, run_id: str, root: Path, notebook: str) -> Json:
+    """The metadata that makes a namespace ours to delete."""
     annotations = {
-        NOTEBOOK: api.masker.mask(notebook).encode(errors="replace").decode(),
-        ATTEMPT: str(attempt),
+        NOTEBOOK: notebook_mark(api, notebook),
+        PROJECT: project_mark(root),
         PROCESS: _process_mark(os.getpid()),
         HEARTBEAT: str(round(api.server_time())),
     }
-    labels = {MANAGED_BY: "nbharness", RUN: run_label(run_id)}
-    body = {"metadata": {"name": name, "labels": labels, "annotations": annotations}}
+    return {"labels": {MANAGED_BY: "nbharness", RUN: run_label(run_id)}, "annotations": annotations}
+
+
+def find(api: Api, name: str, **options: Any) -> Json | None:
     try:
-        api.call("POST", PATH, body, stopped=stopped)
+        return api.get(f"{PATH}/{name}", **options)
     except ApiError as error:
-        if error.status != 409:  # the name is ours alone, so an earlier try got through
+        if error.status != 404:
             raise
+        return None
 
 
 def await_service_account(api: Api, name: str, stopped: threading.Event) -> None:
@@ -86,10 +106,13 @@ def await_service_account(api: Api, name: str, stopped: threading.Event) -> None
     )
 
 
-def _annotate(api: Api, name: str, annotations: Json) -> None:
-    body = {"metadata": {"annotations": annotations}}
+def patch(api: Api, path: str, metadata: Json, **options: Any) -> None:
     headers = {"Content-Type": "application/merge-patch+json"}
-    api.call("PATCH", f"{PATH}/{name}", body, headers=headers, retry_seconds=1, seconds=10)
+    api.call("PATCH", path, {"metadata": metadata}, headers=headers, **options)
+
+
+def _annotate(api: Api, name: str, annotations: Json) -> None:
+    patch(api, f"{PATH}/{name}", {"annotations": annotations}, retry_seconds=1, seconds=10)
 
 
 def mark_ended(api: Api, name: str) -> None:
@@ -135,14 +158,24 @@ def await_deletion(api: Api, names: Collection[str]) -> list[Json]:
         time.sleep(0.2)
 
 
+def _is_lasting(condition: Json) -> bool:
+    message = condition.get("message", "")
+    if condition["type"] == "NamespaceFinalizersRemaining":
+        return bool(set(re.findall(r"(\S+) in [0-9]+ resource", message)) - _PASSING_FINALIZERS)
+    return condition["type"].endswith("Failure") and "items still remain" not in message
+
+
 def why_stuck(namespace: Json) -> str:
+    """Return nothing for one that is only slow to go."""
     name = namespace["metadata"]["name"]
-    conditions = namespace.get("status", {}).get("conditions") or []
-    holds = [condition.get("message", "") for condition in conditions if condition["status"] == "True"]
+    conditions = [c for c in namespace.get("status", {}).get("conditions") or [] if c["status"] == "True"]
+    holds = [condition.get("message", "") for condition in conditions if _is_lasting(condition)]
     if finalizers := namespace["metadata"].get("finalizers"):
         holds.append(f"It has the finalizers {', '.join(finalizers)}")
     reasons = "".join(f" {hold.rstrip('.')}." for hold in holds)
-    return f"Namespace {name} is stuck in deletion.{reasons} See: kubectl describe namespace {name}"
+    return (
+        reasons and f"Namespace {name} is stuck in deletion.{reasons} See: kubectl describe namespace {name}"
+    )
 
 
 def is_of_dead_run(namespace: Json, server_time: float) -> bool:

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from harness import threads
 
@@ -39,6 +39,11 @@ def run_together(jobs: Iterable[Callable[[], object]], is_over: Callable[[], boo
     if errors:
         raise errors[0]
     return True
+
+
+def wait_for(events: Sequence[threading.Event], is_over: Callable[[], bool]) -> None:
+    while not all(event.is_set() for event in events) and not is_over():
+        time.sleep(0.02)
 
 
 def after(seconds: float, stopped: threading.Event) -> Callable[[], bool]:

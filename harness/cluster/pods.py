@@ -147,16 +147,29 @@ def problem(pod: Json) -> Problem | None:
     return min(found, default=None)
 
 
-def _container_problems(pod: Json, name: str, is_init: bool, status: Json) -> Iterator[Problem]:
+def _container_spec(pod: Json, name: str, is_init: bool) -> tuple[Json, str]:
+    """With the words for it."""
     spec = next(c for c in pod["spec"]["initContainers" if is_init else "containers"] if c["name"] == name)
-    which = f"init container {name}" if is_init else f"container {name}"
-    state = status.get("state") or {}
-    waiting = state.get("waiting") or {}
+    return spec, f"init container {name}" if is_init else f"container {name}"
+
+
+def why_waiting(pod: Json, name: str, is_init: bool, status: Json) -> Problem | None:
+    """What keeps a container from starting, if its status says."""
+    spec, which = _container_spec(pod, name, is_init)
+    waiting = (status.get("state") or {}).get("waiting") or {}
     if waiting.get("reason") in _IMAGE_REASONS:
         detail = waiting.get("message") or waiting["reason"]
-        yield Problem(Trouble.IMAGE, f"cannot pull image {spec.get('image')}: {detail}", name)
-    elif waiting.get("reason") in _START_REASONS:
-        yield Problem(Trouble.CANNOT_START, f"cannot start {which}: {waiting.get('message', '')}", name)
+        return Problem(Trouble.IMAGE, f"cannot pull image {spec.get('image')}: {detail}", name)
+    if waiting.get("reason") in _START_REASONS:
+        return Problem(Trouble.CANNOT_START, f"cannot start {which}: {waiting.get('message', '')}", name)
+    return None
+
+
+def _container_problems(pod: Json, name: str, is_init: bool, status: Json) -> Iterator[Problem]:
+    spec, which = _container_spec(pod, name, is_init)
+    state = status.get("state") or {}
+    if waiting := why_waiting(pod, name, is_init, status):
+        yield waiting
     ended = state.get("terminated") or (status.get("lastState") or {}).get("terminated")
     if not ended:
         return

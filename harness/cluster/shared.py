@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -12,14 +11,16 @@ from pathlib import Path
 from harness import threads
 from harness.cluster import namespaces
 from harness.cluster.client.api import Api
-from harness.cluster.client.kubeconfig import Json, read_kubeconfig
+from harness.cluster.client.kubeconfig import read_kubeconfig
+from harness.cluster.context import LeaseContext, LeaseOwner
+from harness.cluster.departure import leave
 from harness.cluster.errors import ApiError, KindFailed, KindMissing
 from harness.cluster.kind.cluster import KindCluster
-from harness.cluster.lease import Lease, LeaseContext
+from harness.cluster.lease import Lease
 from harness.cluster.monitor import Monitor
-from harness.cluster.owner import LeaseOwner
-from harness.cluster.parallel import run_together
-from harness.cluster.pods import is_leaving
+from harness.cluster.parallel import wait_for
+from harness.cluster.tenancy.fresh import FreshNamespace
+from harness.cluster.tenancy.kept import replace_kept
 from harness.errors import HarnessError, InfrastructureError
 from harness.masking.masker import Masker
 from harness.model.capacity import ClusterCapacity
@@ -102,6 +103,8 @@ class SharedCluster:
             stopped=self._closing,
             say=self._say,
             warn=self._warn,
+            logs=spec.logs,
+            on_failure=spec.on_failure,
         )
 
     def start(self) -> None:
@@ -125,7 +128,11 @@ class SharedCluster:
         lease = Lease(self._context, notebook, attempt, on_pods_gone, owner)
         with self._lock:
             self._leases = [
-                *(old for old in self._leases if old.may_be_left or not old.cleaned_up.is_set()),
+                *(
+                    old
+                    for old in self._leases
+                    if old.is_kept or old.tenancy.may_be_left or not old.tenancy.cleaned_up.is_set()
+                ),
                 lease,
             ]
         return lease
@@ -139,9 +146,10 @@ class SharedCluster:
             if self._closing.is_set():
                 return
             self._closing.set()
-        self._wait([self._settled], 2)
+        wait_for([self._settled], self._after(2))
         if context := self._context:
-            self._leave(context)
+            takes_cluster = bool(self._kind and self._kind.will_delete)
+            leave(context, self._leases, takes_cluster, self._after, self._say)
         if self._kind:
             self._kind.release(self._after(KIND_DELETION_SECONDS))
 
@@ -183,10 +191,11 @@ class SharedCluster:
             self._warn,
             self._hurried,
             self._verbose,
-            tuple(map(int, re.findall("[0-9]+", version)[:2])),
         )
         try:
             monitor.start()
+            if self._replaces_kept:
+                replace_kept(context, self._replaces_kept, self._say)
             if self._closing.is_set():
                 raise ApiError("the run has ended")
         except Exception:
@@ -246,7 +255,8 @@ class SharedCluster:
 
     def _renew_heartbeats(self, api: Api) -> None:
         for lease in self._leases:
-            if (lease.is_kept or not lease.is_released) and not self._closing.is_set():
+            is_in_use = lease.is_kept or not lease.is_released
+            if is_in_use and isinstance(lease.tenancy, FreshNamespace) and not self._closing.is_set():
                 try:
                     namespaces.mark_alive(api, lease.namespace)
                 except ApiError as error:
@@ -254,60 +264,9 @@ class SharedCluster:
                         self._lacks_heartbeat = True
                         self._warn(f"`cluster clean` on another machine may take this run for dead: {error}.")
 
-    def _leave(self, context: LeaseContext) -> None:
-        leases = self._leases
-        for lease in leases:
-            lease.release(keep=False)
-        kept = [lease.namespace for lease in leases if lease.is_kept]
-        if self._kind and self._kind.will_delete:
-            if kept:
-                self._warn(
-                    "The kept namespaces go with the Kind cluster. Add --keep-cluster to look into them."
-                )
-            self._hurried.set()  # still deleted, since the cluster stays if another run has joined it
-            self._wait([lease.cleaned_up for lease in leases], 2)
-        else:
-            if leases and not context.why_lost:
-                self._await_namespaces(context.api, leases, kept)
-            if left := [lease for lease in leases if lease.may_be_left and not lease.is_kept]:
-                names = ", ".join(lease.namespace for lease in left)
-                why = left[0].deletion_error or context.why_lost or "the API server did not answer in time"
-                self._warn(f"Could not delete namespace {names}: {why}. Run: nbharness cluster clean")
-        context.ended.set()
-        context.monitor.stop()
-        context.api.close()
-
-    def _await_namespaces(self, api: Api, leases: list[Lease], kept: list[str]) -> None:
-        lingering: list[Json] = []
-        is_over = self._after(namespaces.DELETION_SECONDS)
-
-        def wait() -> None:
-            for name in kept:
-                namespaces.mark_ended(api, name)
-            while not is_over():
-                is_cleaned_up = all(lease.cleaned_up.is_set() for lease in leases)
-                listed = namespaces.ours(
-                    api, self._run_id, retry_seconds=namespaces.DELETION_SECONDS, seconds=10
-                )
-                lingering[:] = filter(is_leaving, listed)
-                if is_cleaned_up and not lingering:
-                    return
-                time.sleep(0.2)
-
-        with contextlib.suppress(ApiError):
-            run_together([wait], is_over)
-            if not self._hurried.is_set():  # else there was no time, and they go by themselves
-                for namespace in lingering:
-                    self._warn(namespaces.why_stuck(namespace))
-
     def _after(self, seconds: float) -> Callable[[], bool]:
         deadline = time.monotonic() + seconds
         return lambda: time.monotonic() > min(deadline, self._close_by)
-
-    def _wait(self, events: list[threading.Event], seconds: float) -> None:
-        is_over = self._after(seconds)
-        while not all(event.is_set() for event in events) and not is_over():
-            time.sleep(0.02)
 
     def _say(self, message: str) -> None:
         self._notify(ClusterProgressed(message))

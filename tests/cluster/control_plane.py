@@ -69,7 +69,7 @@ class ControlPlane:
             with urllib.request.build_opener(urllib.request.ProxyHandler({}), tls).open(
                 request, timeout=30
             ) as reply:
-                return json.load(reply)
+                return json.load(reply) if path.startswith("/api") else reply.read()
         except urllib.error.HTTPError as error:
             with error:
                 if error.code == 404:
@@ -131,7 +131,7 @@ def control_plane():
             " --service-account-issuer=https://kubernetes.default.svc"
             " --disable-admission-plugins=TaintNodesByCondition"
         )
-        await_answer("/api/v1/namespaces/kube-system")
+        await_answer("/healthz")  # the controller manager gives up on that after 10 s
         shared = "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0"
         controllers = "namespace,serviceaccount,garbagecollector,job,resourcequota,ttl-after-finished"
         start(f"kube-controller-manager {shared} --controllers={controllers}")

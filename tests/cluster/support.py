@@ -97,7 +97,7 @@ def install_crd(plane, definition):
 class Run:
     """Drives a SharedCluster as the runner does, and keeps what it was told, in order."""
 
-    def __init__(self, folder, spec, keep_cluster=False, secret_values=()):
+    def __init__(self, folder, spec, keep_cluster=False, secret_values=(), **options):
         self.output, self.scratch = folder / "output", folder / f"scratch-{secrets.token_hex(4)}"
         self.scratch.mkdir(0o700)
         self.notices = []
@@ -112,6 +112,7 @@ class Run:
             keep_cluster=keep_cluster,
             masker=self.masker,
             notify=self.notices.append,
+            **options,
         )
 
     def start(self):
@@ -149,6 +150,15 @@ class Run:
         added = lease.diagnose(so_far, self.output / lease.namespace, env or {}, self.stopped)
         attempt = SimpleNamespace(**vars(combine([so_far, added.verdict])), **vars(added.findings))
         return attempt, json.loads((self.output / attempt.diagnostics).read_text())
+
+
+def told(lease, kind):
+    """The events of that kind which a lease has given to its attempt."""
+    return [event for event in lease._owner.events if isinstance(event, kind)]
+
+
+def ending(lease):
+    return lease._owner.ending
 
 
 class Owner:

@@ -49,3 +49,23 @@ def test_a_killed_run_is_dead_at_once_on_its_own_machine():
         assert not is_of_dead_run(namespace, 0)
         process.kill()
     assert is_of_dead_run(namespace, 0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "message", "is_stuck"),
+    [
+        ("ContentRemaining", "Some resources are remaining: pods. has 2 resource instances", False),
+        (
+            "FinalizersRemaining",
+            "finalizers remaining: kubernetes.io/pvc-protection in 1 resource instances",
+            False,
+        ),
+        ("FinalizersRemaining", "finalizers remaining: example.com/hold in 1 resource instances", True),
+        ("DeletionContentFailure", "1 remaining: unexpected items still remain in namespace", False),
+        ("DeletionDiscoveryFailure", "Discovery failed for some groups", True),
+    ],
+)
+def test_a_deletion_is_stuck_only_when_waiting_will_not_help(kind, message, is_stuck):
+    conditions = [{"type": f"Namespace{kind}", "status": "True", "message": message}]
+    why = namespaces.why_stuck({"metadata": {"name": "n"}, "status": {"conditions": conditions}})
+    assert (message in why, bool(why)) == (is_stuck, is_stuck)

@@ -7,79 +7,21 @@ import json
 import os
 import signal
 import threading
-from pathlib import Path
 
 import pytest
 
 from harness.cluster import namespaces
-from harness.cluster.client.api import Api
-from harness.cluster.client.kubeconfig import read_kubeconfig
-from harness.cluster.monitor import usable_node
 from harness.limits import POD_LOG_BYTES
 from harness.masking.masker import Masker
-from harness.model.plan import ClusterSpec, KindSpec
-from tests.cluster.control_plane import path_with_tools
 from tests.cluster.notebooks import submitting
-from tests.cluster.support import GPU, Run, container, job, kind_settings, pod, skip_without_kind
+from tests.cluster.real_pods import ON_REAL_PODS, SECRET, Finished, gpus_of, names_of_ours
+from tests.cluster.support import GPU, container, job, pod
 from tests.processes import WatchedRun
-from tests.support import nbharness, stored_results, wait_until, write_notebook, write_registry
+from tests.support import nbharness, wait_until, write_notebook, write_registry
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("real-pods")]
-SECRET = "correct-horse-battery"
+pytestmark = ON_REAL_PODS
 DEAF = "trap '' TERM; echo listening; while :; do sleep 1; done"
 GIVE_UP = "raise RuntimeError('the job went wrong')"
-
-
-@pytest.fixture(scope="module")
-def kubeconfig(tmp_path_factory):
-    if named := os.environ.get("NBHARNESS_TEST_KUBECONFIG"):
-        yield Path(named).absolute()
-        return
-    skip_without_kind("set NBHARNESS_TEST_KUBECONFIG, or ")
-    folder = tmp_path_factory.mktemp("kind")
-    run = Run(folder, ClusterSpec(kind=KindSpec(**kind_settings())))
-    try:
-        (folder / "kubeconfig").write_text(run.start().open().kubeconfig)
-        yield folder / "kubeconfig"
-    finally:
-        run.cluster.close(None)
-
-
-@pytest.fixture(scope="module")
-def api(kubeconfig, tmp_path_factory):
-    api = Api(read_kubeconfig(kubeconfig, None), tmp_path_factory.mktemp("keys"), Masker())
-    if "NBHARNESS_TEST_KUBECONFIG" not in os.environ:  # the scheduler needs only the number
-        node = api.items("/api/v1/nodes")[0]["metadata"]["name"]
-        headers = {"Content-Type": "application/merge-patch+json"}
-        api.call(
-            "PATCH", f"/api/v1/nodes/{node}/status", {"status": {"capacity": {GPU: "2"}}}, headers=headers
-        )
-        wait_until(lambda: gpus_of(api))
-    return api
-
-
-def gpus_of(api):
-    return max(
-        node.allocatable.get("gpus", 0) for node in map(usable_node, api.items("/api/v1/nodes")) if node
-    )
-
-
-def names_of_ours(api):
-    return {namespace["metadata"]["name"] for namespace in namespaces.ours(api)}
-
-
-class Finished:
-    def __init__(self, folder, kubeconfig, registry):
-        write_registry(folder, {"defaults": {"timeout": "150s", "cpus": 0.05}} | registry)
-        env = {"PATH": path_with_tools(), "TOKEN": SECRET}
-        self.done = nbharness(folder, "run", "--kubeconfig", kubeconfig, env=env, timeout=600)
-        self.output = folder / "reports"
-        assert (self.output / "results.json").exists(), self.done.stderr
-        self.results = stored_results(self.output)
-        self.namespaces = {a["namespace"] for result in self.results.values() for a in result["attempts"]}
-
-    def diagnostics(self, name):
-        return json.loads((self.output / self.results[name]["attempts"][-1]["diagnostics"]).read_text())
 
 
 def test_twelve_mixed_notebooks_pass_and_no_pod_is_ever_unschedulable(api, kubeconfig, tmp_path):

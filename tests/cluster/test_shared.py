@@ -6,13 +6,15 @@ import time
 
 import pytest
 
-from harness.cluster import lease, namespaces, shared
+from harness import threads
+from harness.cluster import monitor, namespaces, pods, shared
 from harness.cluster.client import api
 from harness.cluster.shared import ClusterUnavailable
+from harness.cluster.tenancy import base
 from harness.errors import InfrastructureError
 from harness.limits import GIB
 from harness.model.capacity import ClusterCapacity, Resources
-from harness.model.events import ClusterFailed, ClusterReady
+from harness.model.events import ClusterFailed, ClusterProgressed, ClusterReady
 from harness.model.plan import ClusterSpec
 from harness.model.records import Status
 from tests.cluster.support import GPU, ON_CONTROL_PLANE, Run, container, job, pod
@@ -58,7 +60,7 @@ def test_snapshots_tell_our_pods_from_others_and_follow_changes(plane, run):
 
 
 def test_pods_gone_comes_once_after_a_snapshot_without_them_even_on_a_dead_node(plane, run, monkeypatch):
-    monkeypatch.setattr(lease, "FORCE_AFTER_SECONDS", 1)
+    monkeypatch.setattr(base, "FORCE_AFTER_SECONDS", 1)
     ours = run.open()
     create_pod(plane, ours.namespace, "placed", cpu="1")
     wait_until(lambda: any(p.node for p in run.capacity.our_pods.get(("nb", 1), ())))
@@ -85,7 +87,8 @@ def test_clean_takes_a_kept_namespace_after_its_run_and_never_a_live_or_foreign_
     create_pod(plane, kept.namespace, "evidence", cpu="1")
     wait_until(lambda: first.capacity.our_pods)
     kept.release(keep=True)
-    assert "evidence" in names(first.capacity.other_pods) and "pods gone: nb" in first.notices
+    wait_until(lambda: "pods gone: nb" in first.notices)
+    assert "evidence" in names(first.capacity.other_pods)
     first.cluster.close(None)
     assert first.warnings == [
         f"Kept namespace {kept.namespace} of nb. Remove it with: nbharness cluster clean"
@@ -267,3 +270,63 @@ def test_a_run_inside_a_pod_is_warned_that_the_kubeflow_sdk_will_stray(start_run
     shared.INSIDE_A_POD.mkdir()
     run = start_run()
     assert "Kubeflow SDK" in wait_until(lambda: run.warnings)[0]
+
+
+def test_snapshots_say_which_pods_lack_room_and_which_belong_to_a_live_run(plane, start_run, monkeypatch):
+    monkeypatch.setattr(monitor, "OTHER_RUNS_SECONDS", 0.1)
+    run, other = start_run(), start_run()
+    theirs = other.open()
+    create_pod(plane, theirs.namespace, "huge", cpu="1e400", memory="1E3", **{GPU: "9"})
+
+    def seen():
+        return next((p for p in run.capacity.other_pods if p.name == f"{theirs.namespace}/huge"), None)
+
+    wait_until(lambda: seen() and seen().of_live_run and seen().lacks_room)
+    assert (
+        seen().requests == {"cpus": 2**63, "memory": 1000, "gpus": 9}
+        and abs(seen().created - time.time()) < 600
+    )
+    theirs.release(keep=True)
+    wait_until(lambda: not seen().of_live_run)
+    plane.call("DELETE", f"/api/v1/namespaces/{theirs.namespace}/pods/huge")
+
+
+def test_an_exception_in_a_watch_reaches_the_supervisor(plane, start_run, monkeypatch):
+    failures = []
+    with threads.supervised(lambda name, error: failures.append((name, type(error)))):
+        lease = start_run().open()
+    monkeypatch.setattr(pods, "requests", lambda _: 1 / 0)
+    create_pod(plane, lease.namespace, "odd", **{GPU: "9"})
+    assert wait_until(lambda: failures) == [("watch of /api/v1/pods", ZeroDivisionError)]
+
+
+def test_only_one_of_two_threads_that_close_at_once_does_the_work(run, monkeypatch):
+    class SlowToSet(threading.Event):
+        def set(self):
+            time.sleep(0.2)
+            super().set()
+
+    leavers, leave = [], shared.leave
+    monkeypatch.setattr(shared, "leave", lambda *arguments: leavers.append(leave(*arguments)))
+    run.cluster._closing = SlowToSet()
+    for thread in [threads.start("close", lambda: run.cluster.close(1)) for _ in range(2)]:
+        thread.join()
+    assert len(leavers) == 1
+
+
+def test_a_slow_deletion_is_not_reported_as_stuck(run, monkeypatch):
+    monkeypatch.setattr(namespaces, "DELETION_SECONDS", 2)  # Kubernetes takes 5 s at the least
+    run.open()
+    run.cluster.close(None)
+    assert not run.warnings
+    assert run.told(ClusterProgressed)[-1].message == "Kubernetes is still deleting 1 namespace"
+
+
+def test_services_get_a_kubeconfig_for_the_whole_cluster_or_the_reason_why_not(plane, start_run, relay):
+    run = start_run()
+    assert json.loads(run.cluster.kubeconfig(run.stopped))["users"][0]["user"] == {
+        "token": plane.tokens["admin"]
+    }
+    refused = start_run(plane.write_kubeconfig(relay.kubeconfig, {"token": "not-a-known-token"}))
+    with pytest.raises(InfrastructureError, match="refused the credentials"):
+        refused.cluster.kubeconfig(refused.stopped)

@@ -51,27 +51,36 @@ class Watch:
             self._stream.end()
 
     def catch_up(self, tries: Sequence[int]) -> bool:
-        """Tell the present state of every object, from a listing. Return whether no change was missed.
+        """Tell the present state of every object, from a listing. Return False if it was seen to lag.
 
         A listing has nothing of an object that came and went. So the watch is first read, for each of
-        `tries` seconds, until it reaches the server's present version.
+        `tries` seconds, until it reaches the last change that the server knows of.
         """
         with self._lock:
             if self._is_stopped:
                 return False
             self._stream.end()
             stream = self._stream = Stream()
-        is_whole = False
-        if tries:
-            first_page = self._api.get(self._path, query={"limit": 1}, stopped=stream.ended)
-            goal = first_page["metadata"]["resourceVersion"]
-            try:
-                is_whole = self._has_reached(goal) or any(self._watch(stream, limit, goal) for limit in tries)
-            except ApiError as error:
-                log.warning("the watch of %s could not catch up: %s", self._path, error)
+        is_whole = bool(tries) and self._replay(stream, tries)
         self._list(stream, stream.ended)
         self._follow_in_thread()
         return is_whole
+
+    def _replay(self, stream: Stream, tries: Sequence[int]) -> bool:
+        # A listing's own version would not do: it counts changes that no watch of ours will hear of.
+        stored = self._api.items(self._path, stopped=stream.ended)
+        newest = _newest(stored)
+        # Version "0" asks the cache that feeds the watches, which also knows of deletions.
+        cached = self._api.get(self._path, query={"resourceVersion": "0"}, stopped=stream.ended)
+        goal = _newest([cached, *stored])
+        try:
+            if self._has_reached(goal) or any(self._watch(stream, seconds, goal) for seconds in tries):
+                return True
+        except ApiError as error:
+            log.warning("the watch of %s could not catch up: %s", self._path, error)
+            return False
+        # A goal set in another namespace is reached only by a bookmark, which a busy server may skip.
+        return not newest or self._has_reached(newest)
 
     def _has_reached(self, goal: str) -> bool:
         are_numbers = self._version.isdecimal() and goal.isdecimal()
@@ -144,6 +153,11 @@ class Watch:
                     key: metadata.get(key) for key in ("uid", "name", "namespace")
                 }
             self._on_change(item, is_deleted)
+
+
+def _newest(items: Iterable[Json]) -> str:
+    versions = [str(item["metadata"].get("resourceVersion", "")) for item in items]
+    return max(versions, key=lambda version: (len(version), version), default="")
 
 
 def _documents(chunks: Iterable[bytes]) -> Iterator[Any]:

@@ -1,6 +1,5 @@
 """`workload.must_complete`: whether the notebook's Jobs, Pods and custom resources ended well."""
 
-import logging
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,23 +9,22 @@ from harness.cluster.client.api import Api
 from harness.cluster.client.discovery import Resource, discover, find_resource
 from harness.cluster.client.kubeconfig import Json
 from harness.cluster.client.watch import Watch
+from harness.cluster.context import LeaseContext, LeaseOwner
 from harness.cluster.errors import ApiError
-from harness.cluster.owner import LeaseOwner
 from harness.cluster.parallel import run_together
 from harness.cluster.pods import is_leaving
 from harness.cluster.verdicts import rules
 from harness.cluster.verdicts.strays import Strays
+from harness.cluster.verdicts.watchdog import Watchdog
 from harness.errors import did_you_mean
 from harness.model.plan import MustComplete, Workload
 from harness.model.records import Status
 from harness.model.verdict import Verdict, warned
 from harness.text import one_line, some_of
 
-log = logging.getLogger(__name__)
-
 STOPPED = Verdict(Status.CANCELLED, "stopped while waiting for must_complete")
-CATCH_UP_SECONDS = (3, 12)  # the server marks a watch's place 2 s before it ends it
-UNPROVEN = (
+CATCH_UP_SECONDS = (3, 8)  # the server marks a watch's place 2 s before it ends it
+LAGGED = (
     "must_complete: the API server's watch lagged, so the verdict rests on a listing, "
     "which cannot show an object that was made and deleted in the last moments"
 )
@@ -59,17 +57,16 @@ class Completion:
         api: Api,
         namespace: str,
         workload: Workload,
-        owner: LeaseOwner,
         is_new: Callable[[Json], bool],
-        say: Callable[[str], None],
+        watchdog: Watchdog,
     ) -> None:
         self._api, self._namespace, self._entries = api, namespace, workload.must_complete
-        self._owner, self._is_new, self._say = owner, is_new, say
+        self._is_new, self._watchdog = is_new, watchdog
         self._strays = Strays(api, [name for name in workload.namespaces_in_code if name != namespace])
         self._changed = threading.Condition()
         self._watches: dict[MustComplete, Watch] = {}
         self._tracked: dict[tuple[str, MustComplete], _Tracked] = {}  # by uid and entry
-        self._is_stopped = False
+        self._is_stopped = self._has_failure = False
 
     def watch(self, stopped: threading.Event) -> list[str]:
         """Start on each entry that the cluster serves by now; return what is wrong with the others."""
@@ -96,24 +93,20 @@ class Completion:
         for watch in self._all_watches():
             watch.stop()
 
-    def states(self) -> dict[str, bool]:
-        """The uid of each object, and whether it is still there and has yet to end."""
+    def awaited(self) -> set[str]:
+        """The uids of the objects that are still there and have yet to end."""
         with self._changed:
-            awaited = {
-                uid for (uid, _), each in self._tracked.items() if not (each.status or each.is_deleted)
-            }
-            return {uid: uid in awaited for uid, _ in self._tracked}
+            return {uid for (uid, _), each in self._tracked.items() if not (each.status or each.is_deleted)}
 
     def why_strayed(self) -> str:
         """Say so if the notebook made none of its objects, while one appeared where its code points."""
         return "" if self._tracked else self._strays.complaint()
 
-    def wait(self, stopped: threading.Event, why_lost: Callable[[], str], can_prove: bool) -> Verdict:
-        """`can_prove`: the server tells a watch that it has caught up, as Kubernetes does from 1.31."""
+    def wait(self, context: LeaseContext, owner: LeaseOwner, stopped: threading.Event) -> Verdict:
         try:
             if mistakes := self.watch(stopped):
                 return Verdict(Status.FAILED, mistakes[0])
-            is_proven = self._catch_up(CATCH_UP_SECONDS if can_prove else (1,), stopped)
+            is_whole = self._catch_up(CATCH_UP_SECONDS, stopped)
             with self._changed:
                 dropped = {
                     key: one for key, one in self._tracked.items() if one.is_deleted and not one.status
@@ -121,20 +114,20 @@ class Completion:
             warnings = [
                 f"must_complete: {one.name} was deleted before it completed" for one in dropped.values()
             ]
-            is_fresh, said = True, set[str]()
+            is_fresh = True
             while not stopped.is_set():
                 with self._changed:
                     awaited = [each for key, each in self._tracked.items() if key not in dropped]
-                    verdict = self._judge(awaited, why_lost())
+                    verdict = self._judge(awaited, owner.ending, context.why_lost)
                     if not verdict:
                         is_fresh = False
-                        self._say_unreadable(awaited, said)
+                        self._say_unreadable(awaited)
                         self._changed.wait(0.2)
                         continue
                 if verdict.status is not Status.PASSED:
                     return warned(verdict, warnings)
                 if is_fresh:
-                    return warned(self._count(), warnings + [UNPROVEN] * (can_prove and not is_proven))
+                    return warned(self._count(), warnings + [LAGGED] * (not is_whole))
                 self._catch_up((), stopped)  # the watch may not have told of the next object yet
                 is_fresh = True
         except ApiError as error:
@@ -145,16 +138,17 @@ class Completion:
         return [*self._watches.values(), *self._strays.watches]
 
     def _catch_up(self, tries: Sequence[int], stopped: threading.Event) -> bool:
-        proofs: list[bool] = []
+        are_whole: list[bool] = []
 
         def catch_up(watch: Watch) -> None:
-            proofs.append(watch.catch_up(tries))
+            are_whole.append(watch.catch_up(tries))
 
         watches = list(self._watches.values()) if self._tracked else self._all_watches()
-        run_together([partial(catch_up, watch) for watch in watches], stopped.is_set)
-        return all(proofs)
+        jobs = [partial(catch_up, watch) for watch in watches]
+        run_together(jobs, lambda: stopped.is_set() or self._has_failure)
+        return all(are_whole)
 
-    def _judge(self, awaited: list[_Tracked], lost: str) -> Verdict | None:
+    def _judge(self, awaited: list[_Tracked], ending: Verdict | None, lost: str) -> Verdict | None:
         for each in awaited:
             if each.status is Status.FAILED:
                 return each.failure
@@ -162,7 +156,7 @@ class Completion:
                 return Verdict(Status.FAILED, f"{each.name} was deleted before it completed")
             if not each.status and not each.can_end:
                 return Verdict(Status.FAILED, f"{each.name}: {each.why}")
-        unfinished, ending = [each for each in awaited if not each.status], self._owner.ending
+        unfinished = [each for each in awaited if not each.status]
         if not unfinished:
             return Verdict(Status.PASSED)
         failure = next(filter(None, (watch.failure for watch in self._watches.values())), None)
@@ -174,11 +168,10 @@ class Completion:
             return Verdict(Status.TIMEOUT, f"{names} did not complete within the timeout{unreadable}")
         return ending
 
-    def _say_unreadable(self, awaited: list[_Tracked], said: set[str]) -> None:
+    def _say_unreadable(self, awaited: list[_Tracked]) -> None:
         for each in awaited:
-            if each.why and not each.status and each.entry.resource not in said:
-                said.add(each.entry.resource)
-                self._say(f"{each.name}: {each.why}")
+            if each.why and not each.status:
+                self._watchdog.say(f"{each.name}: {each.why}", each.entry)
 
     def _count(self) -> Verdict:
         """Counted last, since one object's controller may make those of another entry."""
@@ -218,7 +211,7 @@ class Completion:
             why, can_end = one_line(self._api.masker.mask(why)), rules.can_end(resource, entry)
             tracked = _Tracked(entry, f"{resource.kind} {name}", status, why, is_going, can_end)
             self._tracked[uid, entry] = tracked
+            self._has_failure |= status is Status.FAILED
             self._changed.notify_all()
         if status is Status.FAILED:
-            log.info("in %s, %s", self._namespace, tracked.failure.reason)
-            self._owner.end(tracked.failure)
+            self._watchdog.end(tracked.failure)

@@ -11,7 +11,6 @@ from harness.report.html.activity import read_diagnostics
 from harness.report.html.templating import _environment
 from tests.cluster.diagnostics.test_exceptions import RATE, log_of
 from tests.cluster.support import Run, container, job, pod
-from tests.cluster.test_real_pods import api, kubeconfig  # noqa: F401
 from tests.support import wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("real-pods")]
@@ -44,7 +43,7 @@ def workloads():
 
 
 @pytest.fixture(scope="module")
-def diagnosed(api, kubeconfig, tmp_path_factory):  # noqa: F811
+def diagnosed(api, kubeconfig, tmp_path_factory):
     run = Run(tmp_path_factory.mktemp("causes"), ClusterSpec(kubeconfig=kubeconfig)).start()
     try:
         leases = {name: run.open(name) for name in workloads()}

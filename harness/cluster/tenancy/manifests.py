@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from harness.cluster import namespaces
 from harness.cluster.client.api import Api
 from harness.cluster.client.discovery import Resource, discover
 from harness.cluster.client.kubeconfig import Json
 from harness.cluster.commands import run_command
 from harness.cluster.errors import AccessDenied, ApiError, WorkloadFailed
+from harness.cluster.tenancy.bindings import follow_accounts
 from harness.cluster.text import last_lines
 from harness.errors import InfrastructureError
 from harness.text import one_line
@@ -28,15 +30,43 @@ class Manifests:
     def __init__(self, api: Api, namespace: str, root: Path, scratch: Path, stopped: threading.Event) -> None:
         self._api, self._namespace, self._root, self._scratch = api, namespace, root, scratch
         self._stopped = stopped
+        self.warnings: list[str] = []
         self._resources: list[Resource] = []
         self._new_kinds_by = 0.0
 
     def apply(self, paths: Sequence[Path]) -> None:
         """All are read first, so that a mistake in the last starts nothing."""
-        for place, item in [found for path in paths for found in self._read(path)]:
+        found = [each for path in paths for each in self._read(path)]
+        for binding in follow_accounts([item for _, item in found], self._namespace):
+            if binding["kind"] == "ClusterRoleBinding":
+                self._make_our_own(binding["metadata"])
+        for place, item in found:
             if self._stopped.is_set():
                 return
-            self._apply(place, item)
+            if (item["apiVersion"], item["kind"]) == ("v1", "Namespace"):
+                self._explain_namespace(place, item["metadata"])
+            else:
+                self._apply(place, item)
+
+    def _namespace_metadata(self) -> Json:
+        return dict(self._api.get(f"{namespaces.PATH}/{self._namespace}", stopped=self._stopped)["metadata"])
+
+    def _make_our_own(self, metadata: Json) -> None:
+        """Else notebooks would overwrite each other's. Kubernetes deletes it with the namespace."""
+        if "name" in metadata:
+            metadata["name"] += f"-{self._namespace}"
+        owner = {"apiVersion": "v1", "kind": "Namespace", "name": self._namespace}
+        metadata["ownerReferences"] = [owner | {"uid": self._namespace_metadata()["uid"]}]
+
+    def _explain_namespace(self, place: str, metadata: Json) -> None:
+        name = metadata.get("name") or metadata["generateName"]
+        wanted = metadata["labels"] if isinstance(metadata.get("labels"), dict) else {}
+        if name == self._namespace and wanted.items() <= self._namespace_metadata()["labels"].items():
+            return
+        self.warnings.append(
+            f"{place}: Namespace {name} was not applied, since manifests go into the notebook's own "
+            "namespace. Remove it, or give its name and labels in workload.namespace"
+        )
 
     def _read(self, path: Path) -> Iterator[tuple[str, Json]]:
         place = os.path.relpath(path, self._root)

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from harness.cluster.errors import WorkloadFailed
+from harness.model.records import Status
 from tests.cluster.control_plane import path_with_tools
 from tests.cluster.support import ON_CONTROL_PLANE, crd, pod
 
@@ -55,3 +56,49 @@ def test_a_bad_manifest_fails_the_notebook_and_names_the_file(run, tmp_path, tex
     (tmp_path / "bad.yaml").write_text(text)
     with pytest.raises(WorkloadFailed, match=message):
         run.open(manifests=(tmp_path / "bad.yaml",))
+
+
+def test_bindings_follow_the_service_account_and_a_namespace_is_explained(plane, run, tmp_path):
+    def binding(kind, *subjects):
+        role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"}
+        metadata = {"name": "bound", **({"namespace": "team"} if kind == "RoleBinding" else {})}
+        return {
+            "apiVersion": f"{role['apiGroup']}/v1",
+            "kind": kind,
+            "metadata": metadata,
+            "roleRef": role,
+            "subjects": subjects,
+        }
+
+    def account(name, namespace):
+        return {"kind": "ServiceAccount", "name": name, "namespace": namespace}
+
+    user = {"kind": "User", "name": "system:serviceaccount:team:spark"}
+    items = [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team"}},
+        binding(
+            "RoleBinding", account("spark", "team"), account("default", "team"), account("spark", "ops"), user
+        ),
+        binding("ClusterRoleBinding", account("spark", "team")),
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "spark", "namespace": "team"}},
+    ]
+    (tmp_path / "rbac.json").write_text(json.dumps({"kind": "List", "items": items}))
+
+    lease = run.open(manifests=(tmp_path / "rbac.json",))
+
+    rbac, ours = "/apis/rbac.authorization.k8s.io/v1", lease.namespace
+    subjects = plane.call("GET", f"{rbac}/namespaces/{ours}/rolebindings/bound")["subjects"]
+    assert [one.get("namespace", one["name"]) for one in subjects] == [
+        ours,
+        ours,
+        "ops",
+        f"system:serviceaccount:{ours}:spark",
+    ]
+    wide = plane.call("GET", f"{rbac}/clusterrolebindings/bound-{ours}")
+    assert (
+        wide["subjects"] == [account("spark", ours)]
+        and wide["metadata"]["ownerReferences"][0]["name"] == ours
+    )
+    assert not plane.call("GET", "/api/v1/namespaces/team")
+    [warning] = run.diagnose(lease, Status.PASSED, "")[0].warnings
+    assert warning.startswith("rbac.json: Namespace team was not applied") and "workload.namespace" in warning

@@ -1,12 +1,17 @@
 """`workload.must_complete`, on a real control plane. The tests play the controllers."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 
+from harness.cluster.verdicts import completion
+from harness.model.events import PodTroubled
+from harness.model.plan import MustComplete, StatusTest
 from harness.model.records import Status
 from harness.model.verdict import Verdict
-from tests.cluster.support import ON_CONTROL_PLANE, crd, install_crd, job, pod
+from tests.cluster.lagging_relay import lagging_relay
+from tests.cluster.support import ON_CONTROL_PLANE, crd, ending, install_crd, job, pod, told
 from tests.support import wait_until
 
 pytestmark = ON_CONTROL_PLANE
@@ -102,9 +107,94 @@ def test_none_at_all_is_a_warning_and_an_unknown_resource_a_failure(run):
 
 def test_a_stop_before_the_watches_have_caught_up_is_no_pass(start_run, relay):
     run = start_run(relay.kubeconfig)
-    completion = run.open(must_complete=("jobs",))._completion  # the lease would race it to the answer
+    lease = run.open(must_complete=("jobs",))
     relay.hang()
     run.stopped.set()
-    verdict = completion.wait(run.stopped, lambda: "", True)
+    verdict = lease._completion.wait(lease._context, lease._owner, run.stopped)  # with no lease to race it
     relay.restore()
     assert verdict == Verdict(Status.CANCELLED, "stopped while waiting for must_complete")
+
+
+def test_a_failed_object_ends_the_attempt_while_its_cells_run(run, make_task):
+    lease = run.open(must_complete=("tasks",))
+    make_task(lease, status=condition("Failed", reason="Crashed"))
+    assert wait_until(lambda: ending(lease)) == Verdict(Status.FAILED, "Task one failed: Crashed")
+
+
+@pytest.mark.parametrize(("lag", "is_deleted"), [(2, True), (600, False)])
+def test_a_watch_that_lags_hides_no_failure(
+    plane, start_run, make_task, tmp_path, monkeypatch, lag, is_deleted
+):
+    if not is_deleted:
+        monkeypatch.setattr(completion, "CATCH_UP_SECONDS", (1,))
+    with lagging_relay(plane, tmp_path / "lagging", lag) as kubeconfig:
+        run = start_run(kubeconfig)
+        lease = run.open(must_complete=("tasks",))
+        path = make_task(lease, status=condition("Failed"))
+        if is_deleted:
+            plane.call("DELETE", path)
+        assert run.verdict(lease) == Verdict(Status.FAILED, "Task one failed")
+        if not is_deleted:
+            lease = run.open("passing", must_complete=("tasks",))
+            make_task(lease, status=condition("Complete"))
+            assert run.verdict(lease) == Verdict(warnings=(completion.LAGGED,))
+        run.cluster.close(0.3)
+
+
+def test_at_least_counts_what_was_made_by_the_end(plane, run, make_task):
+    none, lease = (run.open(name, must_complete=(MustComplete("tasks", at_least=2),)) for name in "ab")
+    first = make_task(lease, "first")
+
+    def carry_on():
+        make_task(lease, "second", condition("Complete"))
+        plane.call("PATCH", f"{first}/status", {"status": condition("Complete")})
+
+    threading.Timer(1, carry_on).start()
+    assert run.verdict(lease) == Verdict()
+    assert run.verdict(none) == Verdict(
+        Status.FAILED, "must_complete: the notebook made no tasks, and at_least is 2"
+    )
+
+
+def test_a_status_that_cannot_be_read_is_said_to_be_so_and_success_mends_it(plane, run, make_task):
+    plain, mended = (
+        run.open("a", must_complete=("tasks",)),
+        run.open("b", must_complete=(MustComplete("tasks", success=(StatusTest("condition", "Ready"),)),)),
+    )
+    for lease in (mended, plain):
+        make_task(lease, status=condition("Ready"))
+    remedy = '{resource: tasks, success: "condition=Ready"}'
+    threading.Thread(
+        target=lambda: (
+            wait_until(lambda: told(plain, PodTroubled)) and plain._owner.end(Verdict(Status.TIMEOUT))
+        )
+    ).start()
+    verdict = run.verdict(plain)
+    assert verdict.status is Status.TIMEOUT and remedy in verdict.reason
+    assert remedy in told(plain, PodTroubled)[0].message
+    assert run.verdict(mended) == Verdict()
+
+    endless = run.open("c", must_complete=("configmaps/settings",))
+    plane.call(
+        "POST", f"/api/v1/namespaces/{endless.namespace}/configmaps", {"metadata": {"name": "settings"}}
+    )
+    assert run.verdict(endless, 600).reason.startswith("ConfigMap settings: nbharness cannot tell")
+
+
+def test_an_object_in_a_namespace_that_the_code_names_fails_a_notebook_that_made_none(plane, run, make_task):
+    elsewhere = SimpleNamespace(namespace="default")
+    make_task(elsewhere, "old")
+    strayed, careful = (
+        run.open(name, must_complete=("tasks",), namespaces_in_code=("default",)) for name in "ab"
+    )
+    make_task(careful, status=condition("Complete"))
+    path = make_task(elsewhere, "stray")
+    verdict = run.verdict(strayed)
+    assert verdict.status is Status.FAILED and verdict.reason.startswith(
+        'Task stray appeared in the namespace "default"'
+    )
+    assert "workload.namespace: default" in verdict.reason and "NBHARNESS_NAMESPACE" in verdict.reason
+    assert "Task stray appeared" in run.diagnose(strayed, Status.TIMEOUT)[0].reason
+    assert run.verdict(careful) == Verdict()
+    run.cluster.close(0.3)
+    assert plane.call("GET", path)

@@ -1,0 +1,1 @@
+"""An attempt's namespace, fresh or named: moving in, applying manifests, and moving out."""

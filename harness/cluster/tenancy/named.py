@@ -1,0 +1,174 @@
+"""`workload.namespace` with a name: one that may have been there before, and may hold others' work."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+
+from harness.cluster import namespaces, pods
+from harness.cluster.client.kubeconfig import Json
+from harness.cluster.context import LeaseContext
+from harness.cluster.errors import AccessDenied, ApiError, WorkloadFailed
+from harness.cluster.tenancy.base import Tenancy
+from harness.cluster.tenancy.inventory import Found, Inventory, take_inventory
+from harness.errors import InfrastructureError
+from harness.model.plan import Notebook
+from harness.text import some_of
+
+log = logging.getLogger(__name__)
+
+# Not the labels of a fresh namespace, so that `cluster clean` never takes it.
+CREATED_BY = "nbharness/created-by"  # the run that may delete it at its end
+KEPT_FOR = "nbharness/kept-for"  # on an object: the project, as namespaces.PROJECT has it
+TERMINATION_SECONDS = 120
+
+
+class NamedNamespace(Tenancy):
+    """`enter` lists what it holds, and only what is not on that list is judged, named or deleted."""
+
+    def __init__(self, context: LeaseContext, notebook: Notebook, name: str) -> None:
+        super().__init__(context, notebook, name)
+        self._path = f"{namespaces.PATH}/{name}"
+        self._cleans = bool(context.spec.kind) if self._spec.clean is None else self._spec.clean
+        self._turn = context.turns.setdefault(name, threading.Lock())
+        self._has_turn = False
+        self._before = Inventory()
+        self._since = 0.0  # by the server's clock
+        self._old_labels: dict[str, str | None] = {}  # of those that we changed
+
+    def enter(self, stopped: threading.Event) -> None:
+        while not self._turn.acquire(timeout=0.1):  # the last attempt's clean-up must not take our objects
+            if stopped.is_set():
+                raise InfrastructureError("stopped")
+        self._has_turn = True
+        try:
+            self._find_or_create(stopped)
+        except ApiError as error:
+            if error.status in (400, 403, 422) and not isinstance(error, AccessDenied):
+                raise WorkloadFailed(f"workload.namespace was refused: {error}") from None
+            raise
+        namespaces.await_service_account(self._api, self.name, stopped)
+        self._before = take_inventory(self._api, self.name, stopped)
+        self._since = self._api.server_time() - 1
+        self.is_entered, self.may_be_left = True, self._cleans
+
+    def is_new(self, item: Json) -> bool:
+        metadata = item["metadata"]
+        uids = {metadata["uid"], (item.get("involvedObject") or {}).get("uid")}
+        if isinstance(spec := item.get("spec"), dict) and "containers" in spec:  # a pod of an old Deployment
+            uids.update(maker["uid"] for maker in metadata.get("ownerReferences") or [])
+        return self._before.objects.keys().isdisjoint(uids)
+
+    def keep(self) -> None:
+        self._move_out(deletes=False)
+
+    def vacate(self) -> None:
+        self._move_out(deletes=self._cleans)
+
+    def _find_or_create(self, stopped: threading.Event) -> None:
+        run, deadline = namespaces.run_label(self._context.run_id), time.monotonic() + TERMINATION_SECONDS
+        while not (found := namespaces.find(self._api, self.name, stopped=stopped)) or pods.is_leaving(found):
+            if not found:
+                metadata = {
+                    "name": self.name,
+                    "annotations": {CREATED_BY: run},
+                    "labels": dict(self._spec.labels),
+                }
+                self._context.created.add(self.name)
+                try:
+                    self._api.call("POST", namespaces.PATH, {"metadata": metadata}, stopped=stopped)
+                except ApiError as error:
+                    if error.status != 409:
+                        raise
+            elif time.monotonic() > deadline or stopped.wait(0.3):
+                raise InfrastructureError(
+                    namespaces.why_stuck(found) or f"{self.name} is still being deleted"
+                )
+        labels, annotations = (found["metadata"].get(key) or {} for key in ("labels", "annotations"))
+        if annotations.get(CREATED_BY, run) != run:  # now two runs use it, so neither may delete it
+            namespaces.patch(self._api, self._path, {"annotations": {CREATED_BY: None}})
+        if wanted := {key: value for key, value in self._spec.labels.items() if labels.get(key) != value}:
+            namespaces.patch(self._api, self._path, {"labels": wanted})
+            self._old_labels = {key: labels.get(key) for key in wanted}
+
+    def _move_out(self, deletes: bool) -> None:
+        try:
+            if self._old_labels:
+                namespaces.patch(self._api, self._path, {"labels": self._old_labels})
+            if self.is_entered:
+                now = take_inventory(self._api, self.name, self._context.ended)
+                appeared = [found for found in now.tops() if self._has_appeared(found)]
+                if deletes:
+                    self._delete(appeared, now.pods_under(appeared))
+                elif appeared:
+                    self._leave_behind(appeared)
+        except ApiError as error:
+            if error.status != 404:
+                self._context.warn(
+                    f"Could not clean up after {self._notebook.name} in namespace {self.name}: {error}."
+                )
+        finally:
+            self.may_be_left = False
+            if self._has_turn:
+                self._turn.release()
+
+    def _has_appeared(self, found: Found) -> bool:
+        """When in doubt, it was there before."""
+        kind = (found.resource.group, found.resource.plural)
+        is_young = pods.timestamp(found.metadata.get("creationTimestamp")) >= self._since
+        was_seen = found.uid in self._before.objects or kind in self._before.unlisted
+        return not was_seen and (kind in self._before.listed or is_young)
+
+    def _delete(self, tops: list[Found], their_pods: list[Found]) -> None:
+        ended, refused = self._context.ended, []
+        for top in tops:
+            try:
+                if top not in their_pods:
+                    top.delete(self._api, ended)
+            except ApiError as error:
+                refused.append(f"{top} ({error})")
+        if refused:
+            self._context.warn(f"Could not delete from namespace {self.name}: {some_of(refused)}.")
+
+        def delete_pods(grace_seconds: int) -> bool:
+            for pod in their_pods:
+                pod.delete(self._api, ended, gracePeriodSeconds=grace_seconds)
+            self.may_be_left = False
+            return True
+
+        self._end_pods(delete_pods, {pod.uid for pod in their_pods}.__contains__)
+
+    def _leave_behind(self, tops: Sequence[Found]) -> None:
+        what = f"{some_of([*map(str, tops)], 10)} in namespace {self.name}"
+        if not self._cleans:
+            self._context.warn(
+                f"Left {what}, which appeared while {self._notebook.name} ran. "
+                "If nobody else works there, set workload.namespace.clean: true."
+            )
+            return
+        self._context.warn(
+            f"Kept {what}, of {self._notebook.name}. The next --keep-namespaces run deletes that."
+        )
+        for top in tops:
+            namespaces.patch(
+                self._api, top.path, {"annotations": {KEPT_FOR: namespaces.project_mark(self._context.root)}}
+            )
+
+
+def remove_if_unused(context: LeaseContext, name: str) -> None:
+    """At the run's end, delete a named namespace that it created, unless it holds something or is shared."""
+    api = context.api
+    found = namespaces.find(api, name, retry_seconds=2)
+    metadata = found["metadata"] if found else {}
+    if (metadata.get("annotations") or {}).get(CREATED_BY) != namespaces.run_label(context.run_id):
+        return
+    inventory = take_inventory(api, name, context.ended)
+    if inventory.tops() or inventory.unlisted:
+        log.info("namespace %s stays, since it is not known to be empty", name)
+        return
+    # With a fresh one's marks, the run waits for it as for those. The version guards against a newcomer.
+    marks = namespaces.marks(api, context.run_id, context.root, "")
+    namespaces.patch(
+        api, f"{namespaces.PATH}/{name}", {**marks, "resourceVersion": metadata["resourceVersion"]}
+    )
+    namespaces.delete(api, name, grace_seconds=1)

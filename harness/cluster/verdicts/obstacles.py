@@ -1,0 +1,227 @@
+"""What keeps an attempt's pods from running just now, told from its pods, its events and the nodes.
+
+Waiting that can end by itself is no obstacle: a pull under way, a node that is being added, a queue.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from harness.cluster import pods
+from harness.cluster.client.kubeconfig import Json
+from harness.model.capacity import Amounts, ClusterCapacity
+from harness.model.diagnostics import EventRecord
+from harness.units import counted
+
+STATUS_DELAY_SECONDS = 5  # a status from just before a pull may reach us this long after it began
+_NEVER_MENDS = ("InvalidImageName", "ErrImageNeverPull")
+_SETUP_FAILURES = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
+_NODE_COMING = ("TriggeredScaleUp", "Nominated")  # from Cluster Autoscaler, and from Karpenter
+_NO_NODE_COMING = ("NotTriggerScaleUp", "FailedScaleUp")
+_GANG_LABELS = ("jobset.sigs.k8s.io/jobset-name", "training.kubeflow.org/job-name")
+_QUOTA = re.compile(r"exceeded quota: .*requested: (\S+), used: \S+, limited: (\S+)")
+
+
+class Hindrance(Enum):
+    NO_NODE = auto()
+    SET_UP = auto()
+    CONTAINER = auto()
+    CRASH_LOOP = auto()
+    REFUSED = auto()
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    hindrance: Hindrance
+    kind: str  # of the pod, or of the object that makes pods
+    name: str
+    state: str  # as kubectl shows it
+    text: str  # completes "KIND NAME ..."
+
+    @property
+    def key(self) -> tuple[Hindrance, str, str]:
+        return self.hindrance, self.kind, self.name
+
+    @property
+    def never_mends(self) -> bool:
+        return self.state in _NEVER_MENDS
+
+    def __str__(self) -> str:
+        return f"{'pod' if self.kind == 'Pod' else self.kind} {self.name} {self.text}"
+
+
+def find_obstacles(
+    own: Sequence[Json],
+    events: Iterable[EventRecord],
+    capacity: ClusterCapacity,
+    changed: Mapping[str, float],
+) -> Iterator[Obstacle]:
+    """`own` are all the attempt's pods that exist. `changed` says, by name, when each last changed."""
+    about: dict[str, list[EventRecord]] = defaultdict(list)
+    for event in events:
+        about[event.object].append(event)
+    made: dict[str, list[Json]] = defaultdict(list)
+    for pod in own:
+        for maker in pod["metadata"].get("ownerReferences") or []:
+            made[f"{maker['kind']}/{maker['name']}"].append(pod)
+    live = [pod for pod in own if not pods.has_ended(pod)]
+    placed = [pod for pod in live if pod["spec"].get("nodeName")]
+    nodes = _Nodes(capacity, placed)
+    for pod in live:
+        if not pods.is_leaving(pod):
+            born = _created(pod)  # an earlier pod may have had its name
+            said = [event for event in about[f"Pod/{pod['metadata']['name']}"] if event.time >= born]
+            yield from _without_node(pod, said, nodes)
+            yield from _not_starting(pod, said, changed.get(pod["metadata"]["name"], 0))
+            yield from _crash_loops(pod)
+    for maker, said in about.items():
+        yield from _refusals(maker, said, made.get(maker, []), placed)
+    for maker, its_pods in made.items():
+        yield from _failing_job(maker, its_pods)
+
+
+class _Nodes:
+    def __init__(self, capacity: ClusterCapacity, placed: list[Json]) -> None:
+        self._capacity, self._placed = capacity, placed
+
+    def could_ever_hold(self, pod: Json) -> bool:
+        return any(_holds(node.allocatable, pods.requests(pod)) for node in self._capacity.nodes)
+
+    def will_hold(self, pod: Json) -> bool:
+        """Whether it only waits for its turn, behind pods of the same attempt."""
+        leaving = {
+            f"{other['metadata']['namespace']}/{other['metadata']['name']}"
+            for other in _other_gangs(self._placed, [pod])
+        }
+        capacity = self._capacity
+        everyone = [*capacity.system_pods, *capacity.other_pods, *sum(capacity.our_pods.values(), ())]
+        for node in capacity.nodes:
+            there = [other for other in everyone if other.node == node.name]
+            staying = [other.requests for other in there if other.name not in leaving]
+            if len(staying) < len(there) and _holds(
+                node.allocatable, pods.total([*staying, pods.requests(pod)])
+            ):
+                return True
+        return False
+
+
+def _holds(offered: Amounts, asked: Amounts) -> bool:
+    return all(amount <= offered.get(name, 0) for name, amount in asked.items())
+
+
+def _other_gangs(placed: list[Json], waiting: list[Json]) -> list[Json]:
+    """The pods of one training job wait for each other, so none of them makes way for another."""
+
+    def gangs(pod: Json) -> set[str]:
+        labels = pod["metadata"].get("labels") or {}
+        return {labels[key] for key in _GANG_LABELS if key in labels}
+
+    theirs = set[str]().union(*map(gangs, waiting))
+    return [pod for pod in placed if not gangs(pod) & theirs]
+
+
+def _created(pod: Json) -> float:
+    return pods.timestamp(pod["metadata"].get("creationTimestamp"))
+
+
+def _last(events: Iterable[EventRecord], *reasons: str) -> float:
+    return max((event.time for event in events if event.reason in reasons), default=0)
+
+
+def _without_node(pod: Json, events: list[EventRecord], nodes: _Nodes) -> Iterator[Obstacle]:
+    why, spec = pods.why_unschedulable(pod), pod["spec"]
+    if not why or pod["status"].get("nominatedNodeName"):
+        return
+    if _last(events, *_NODE_COMING) > _last(events, *_NO_NODE_COMING):
+        return
+    if pods.lacks_room(pod):
+        if nodes.will_hold(pod) or (_has_queue(pod) and nodes.could_ever_hold(pod)):
+            return
+    elif _has_queue(pod) and not re.search("selector|affinity|taint", why):
+        return
+    if "selector" in why and (selector := spec.get("nodeSelector")):
+        why += f". Its nodeSelector is {', '.join(map('='.join, selector.items()))}"
+    yield Obstacle(Hindrance.NO_NODE, "Pod", pod["metadata"]["name"], "Pending", f"is unschedulable: {why}")
+
+
+def _has_queue(pod: Json) -> bool:
+    """Volcano, YuniKorn and coscheduling call a pod unschedulable while its gang waits in their queue."""
+    is_grouped = "scheduling.x-k8s.io/pod-group" in (pod["metadata"].get("labels") or {})
+    return is_grouped or pod["spec"].get("schedulerName", "default-scheduler") != "default-scheduler"
+
+
+def _is_pulling(problem: pods.Problem, events: list[EventRecord], changed: float) -> bool:
+    """While a pull that is tried again goes on, the status still shows the last failure.
+
+    The kubelet drops events when there are many, but a pull that has failed also changes the status.
+    """
+    began = _last(events, "Pulling", "Pulled")
+    is_last_word = began > _last(events, "Failed", "BackOff") and began + STATUS_DELAY_SECONDS > changed
+    return problem.trouble is pods.Trouble.IMAGE and is_last_word
+
+
+def _not_starting(pod: Json, events: list[EventRecord], changed: float) -> Iterator[Obstacle]:
+    name = pod["metadata"]["name"]
+    for container, is_init, status in pods.containers(pod):
+        problem = pods.why_waiting(pod, container, is_init, status)
+        if problem and not _is_pulling(problem, events, changed):
+            yield Obstacle(
+                Hindrance.CONTAINER, "Pod", name, status["state"]["waiting"]["reason"], problem.text
+            )
+    failures = [event for event in events if event.reason in _SETUP_FAILURES]
+    has_begun = any(status.get("containerID") for _, _, status in pods.containers(pod))
+    if failures and not has_begun and failures[-1].time > _last(events, "Pulling", "Pulled"):
+        yield Obstacle(
+            Hindrance.SET_UP, "Pod", name, failures[-1].reason, f"cannot start: {failures[-1].message}"
+        )
+
+
+def _crash_loops(pod: Json) -> Iterator[Obstacle]:
+    """One crash is no loop: the second try may succeed."""
+    for container, _, status in pods.containers(pod):
+        state, restarts = status.get("state") or {}, status.get("restartCount", 0)
+        is_held_back = (state.get("waiting") or {}).get("reason") == "CrashLoopBackOff"
+        if restarts and (is_held_back or (state.get("terminated") or {}).get("exitCode")):
+            ending = pods.container_state({"state": status.get("lastState")} if is_held_back else status)
+            text = f"keeps crashing: container {container} {ending}, {counted(restarts, 'restart')}"
+            yield Obstacle(Hindrance.CRASH_LOOP, "Pod", pod["metadata"]["name"], "CrashLoopBackOff", text)
+
+
+def _failing_job(maker: str, made: list[Json]) -> Iterator[Obstacle]:
+    """With `restartPolicy: Never`, a crash loop is a row of failed pods."""
+    kind, _, name = maker.partition("/")
+    if kind != "Job" or any(pods.phase(pod) != "Failed" for pod in made):
+        return
+    ends = [
+        pods.timestamp(ended.get("finishedAt"))
+        for pod in made
+        for _, _, status in pods.containers(pod)
+        if (ended := (status.get("state") or {}).get("terminated"))
+    ]
+    if ends and max(map(_created, made)) > max(min(ends), min(map(_created, made))):
+        text = f"keeps crashing: all its {len(made)} pods have failed"
+        yield Obstacle(Hindrance.CRASH_LOOP, kind, name, "BackOff", text)
+
+
+def _refusals(
+    maker: str, events: list[EventRecord], made: list[Json], placed: list[Json]
+) -> Iterator[Obstacle]:
+    refusals = [event for event in events if event.reason in ("FailedCreate", "FailedCreatePod")]
+    if not refusals:
+        return
+    last, (kind, _, name) = refusals[-1], maker.partition("/")
+    if _last(events, "SuccessfulCreate") > last.time or any(_created(pod) >= last.time for pod in made):
+        return
+    quota = _QUOTA.search(last.message)
+    could_fit = quota and _holds(_amounts(quota[2]), _amounts(quota[1]))
+    # It fits once others of the attempt have ended. Some may have, while its controller backs off.
+    if could_fit and (_other_gangs(placed, made) or any(pods.phase(pod) == "Succeeded" for pod in made)):
+        return
+    why = last.message.removeprefix("(combined from similar events): ").removeprefix("Error creating: ")
+    yield Obstacle(Hindrance.REFUSED, kind, name, "FailedCreate", f"cannot create its pods: {why}")
+
+
+def _amounts(listed: str) -> Mapping[str, float]:
+    return pods.amounts(dict(re.findall(r"([^=,]+)=([0-9.]+(?:[numkMGTPE]|[KMGTPE]i)?)(?:,|$)", listed)))

@@ -1,0 +1,159 @@
+"""`workload.namespace`, and what takes the place of kept namespaces, on a real control plane."""
+
+import secrets
+import threading
+
+import pytest
+
+from harness.cluster import namespaces
+from harness.cluster.errors import WorkloadFailed
+from harness.cluster.tenancy import base
+from harness.model.plan import ClusterSpec, NamespaceSpec, Notebook, Workload
+from harness.model.verdict import Verdict
+from tests.cluster.support import GPU, ON_CONTROL_PLANE, Run, container, ending, job, pod
+from tests.support import wait_until
+
+pytestmark = ON_CONTROL_PLANE
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(base, "FORCE_AFTER_SECONDS", 0.3)  # no node here ever stops a pod
+
+
+class Place:
+    def __init__(self, plane, name=None):
+        self.plane, self.name = plane, name or f"team-{secrets.token_hex(3)}"
+
+    def create(self, **labels):
+        self.plane.call("POST", namespaces.PATH, {"metadata": {"name": self.name, "labels": labels}})
+        wait_until(lambda: self.names("serviceaccounts"))
+        return self
+
+    def path(self, plural):
+        return f"{'/apis/batch/v1' if plural == 'jobs' else '/api/v1'}/namespaces/{self.name}/{plural}"
+
+    def add(self, plural, item):
+        return self.plane.call(
+            "POST", self.path(plural), {"metadata": {"name": item}} if isinstance(item, str) else item
+        )
+
+    def names(self, plural):
+        return [item["metadata"]["name"] for item in self.plane.call("GET", self.path(plural))["items"]]
+
+    @property
+    def metadata(self):
+        return (self.plane.call("GET", f"{namespaces.PATH}/{self.name}") or {}).get("metadata")
+
+    @property
+    def is_going(self):
+        return "deletionTimestamp" in (self.metadata or {"deletionTimestamp": ""})
+
+
+def release(run, lease, keep=False):
+    lease.release(keep)
+    wait_until(lambda: f"pods gone: {lease._name}" in run.notices)
+
+
+def test_a_fresh_namespace_takes_labels_and_a_refused_one_fails_the_notebook(plane, run):
+    lease = run.open(namespace=NamespaceSpec(labels={"metrics": "on"}))
+    assert (
+        Place(plane, lease.namespace).metadata["labels"].items()
+        >= {"metrics": "on", namespaces.MANAGED_BY: "nbharness"}.items()
+    )
+    for name in (None, "refused"):
+        with pytest.raises(WorkloadFailed, match=r"workload\.namespace was refused: .*enforce"):
+            run.open(
+                f"bad {name}", namespace=NamespaceSpec(name, {"pod-security.kubernetes.io/enforce": "no"})
+            )
+
+
+def test_only_what_appears_is_judged_and_cleaned(plane, run):
+    place = Place(plane).create(tier="gold")
+    place.add("jobs", job("failed", activeDeadlineSeconds=0))
+    place.add("jobs", job("held", suspend=True))
+    place.add("pods", pod("old", container(requests={GPU: "9"})))
+    place.add("secrets", "old")
+    spec = NamespaceSpec(place.name, {"tier": "test", "metrics": "on"}, clean=True)
+    lease = run.open(namespace=spec, must_complete=("jobs",), stuck_timeout=0.1)
+    assert place.metadata["labels"].items() >= spec.labels.items()
+
+    plane.call("PATCH", f"{place.path('jobs')}/held", {"spec": {"suspend": False}})
+    plane.call("PATCH", f"{place.path('pods')}/old", {"metadata": {"labels": {"a": "b"}}})
+    assert run.verdict(lease) == Verdict(warnings=("must_complete: the notebook made no jobs",))
+    place.add("jobs", job("new"))
+    place.add("secrets", "new")
+    [ours] = wait_until(lambda: run.capacity.our_pods.get(("nb", 1)))
+    wait_until(lambda: len(place.names("pods")) == 3)
+    assert "/new-" in ours.name and not ending(lease)
+    diagnostics = run.diagnose(lease)[1]
+    assert [found["name"][:3] for found in diagnostics["pods"] + diagnostics["objects"]] == ["new", "new"]
+
+    release(run, lease)
+    run.cluster.close(None)
+    assert place.name not in plane.our_namespaces()  # of which `cluster clean` chooses
+    assert (place.names("jobs"), place.names("secrets")) == (["failed", "held"], ["old"])
+    assert [name[:3] for name in place.names("pods")] == ["hel", "old"]
+    assert not place.is_going and not run.warnings
+    assert place.metadata["labels"] == {"tier": "gold", "kubernetes.io/metadata.name": place.name}
+    plane.call("DELETE", f"{namespaces.PATH}/{place.name}")
+    plane.call("DELETE", place.path("pods"), {"gracePeriodSeconds": 0})
+
+
+def test_a_missing_one_is_created_and_goes_with_the_run_if_it_is_empty_and_unshared(plane, start_run):
+    run, other = start_run(), start_run()
+    cleaned, left, shared = Place(plane), Place(plane), Place(plane)
+    for name, place, clean in (("a", cleaned, True), ("b", left, None), ("c", shared, True)):
+        lease = run.open(name, namespace=NamespaceSpec(place.name, {"metrics": "on"}, clean))
+        assert lease.namespace == place.name and place.metadata["labels"]["metrics"] == "on"
+        place.add("configmaps", "made")
+        release(run, lease)
+    other.open(namespace=NamespaceSpec(shared.name))
+    run.cluster.close(None)
+    assert [place.is_going for place in (cleaned, left, shared)] == [True, False, False]
+    [warning] = run.warnings
+    assert warning.startswith(f"Left ConfigMap made in namespace {left.name}, which appeared while b ran.")
+
+
+def test_the_next_attempt_there_waits_for_the_clean_up_of_the_last(plane, run):
+    place = Place(plane).create()
+    spec = NamespaceSpec(place.name, clean=True)
+    first = run.open("first", namespace=spec)
+    place.add("configmaps", "same-name")
+    threading.Timer(0.3, first.release, [False]).start()
+    run.open("second", namespace=spec)
+    assert place.names("configmaps") == []
+
+
+def test_a_rerun_takes_the_place_of_what_its_project_kept(plane, start_run, tmp_path):
+    (tmp_path / "other").mkdir()
+    first, stranger = start_run(), Run(tmp_path / "other", ClusterSpec(kubeconfig=plane.kubeconfig)).start()
+    named = Place(plane).create()
+    spec = NamespaceSpec(named.name, clean=True)
+    named.add("configmaps", "old")
+    leases = [first.open("same"), first.open("holder"), first.open("idle"), stranger.open("same")]
+    same, holder, idle, foreign = (Place(plane, lease.namespace) for lease in leases)
+    leases.append(first.open("named", namespace=spec))
+    named.add("configmaps", "kept")
+    holder.add(
+        "pods", pod("train", container(requests={GPU: "2"}), tolerations=[{"key": GPU, "operator": "Exists"}])
+    )
+    wait_until(lambda: any(p.node for p in first.capacity.our_pods.get(("holder", 1), ())))
+    for lease in leases:
+        lease.release(keep=True)
+    wait_until(lambda: len(first.told(str) + stranger.told(str)) == 5)
+    for run in (first, stranger):
+        run.cluster.close(None)
+    assert named.names("configmaps") == ["kept", "old"]
+
+    start_run(
+        replaces_kept=[
+            Notebook("same", "", workload=Workload(cpus=1)),
+            Notebook("named", "", workload=Workload(cpus=1, namespace=spec)),
+        ]
+    )
+    assert [place.is_going for place in (same, holder, idle, foreign)] == [True, False, False, False]
+    assert named.names("configmaps") == ["old"]
+    start_run(replaces_kept=[Notebook("needs a GPU", "", workload=Workload(gpus=1))])
+    assert [place.is_going for place in (holder, idle, foreign)] == [True, False, False]
+    plane.call("DELETE", holder.path("pods"), {"gracePeriodSeconds": 0})

@@ -1,0 +1,86 @@
+"""Workloads that can never succeed, and some that only look so, in one run with pods that really run."""
+
+import json
+
+import pytest
+
+from tests.cluster.notebooks import submitting
+from tests.cluster.real_pods import ON_REAL_PODS, Finished
+from tests.cluster.support import container, job
+
+pytestmark = ON_REAL_PODS
+FOR_EVER = "time.sleep(600)"
+
+
+def with_pods(item, **spec):
+    item["spec"]["template"]["spec"] |= spec
+    return item
+
+
+@pytest.fixture(scope="module")
+def run(api, kubeconfig, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("doomed")
+
+    def entry(name, item, *cells, **workload):
+        workload = {"cpus": "10m", "must_complete": ["jobs"], "stuck_timeout": "4s"} | workload
+        return submitting(folder, name, item, *cells, workload=workload)
+
+    quota = {
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"name": "none"},
+        "spec": {"hard": {"pods": "0"}},
+    }
+    (folder / "quota.json").write_text(json.dumps(quota))
+    twice = container("if [ -e /work/ran ]; then sleep 6; echo made it; else touch /work/ran; exit 1; fi")
+    twice["volumeMounts"] = [{"name": "work", "mountPath": "/work"}]
+    in_place = {"restartPolicy": "OnFailure", "volumes": [{"name": "work", "emptyDir": {}}]}
+    resume = "time.sleep(6); batch.patch_namespaced_job('train', namespace, {'spec': {'suspend': False}})"
+    entries = [
+        entry("second-try", with_pods(job("train", twice, backoffLimit=3), **in_place)),
+        entry("queued", job("train", suspend=True), resume),
+        entry("missing", job("train", container(image="localhost/absent:1")), FOR_EVER),
+        entry("invalid", job("train", container(image="Not An Image")), FOR_EVER, stuck_timeout="10m"),
+        entry(
+            "loop",
+            with_pods(job("train", container("echo bad shard; exit 3"), backoffLimit=99), **in_place),
+            FOR_EVER,
+        ),
+        entry("selector", with_pods(job("train"), nodeSelector={"disk": "tape"})),
+        entry("quota", job("train"), FOR_EVER, manifests=["quota.json"]),
+        entry("failed", job("train", container("echo loss is nan; exit 2")), FOR_EVER, stuck_timeout="none"),
+    ]
+    return Finished(folder, kubeconfig, {"notebooks": entries}, "-v")
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("missing", ["cell 3: stuck for 4s", "cannot pull image localhost/absent:1"]),
+        ("invalid", ["stuck for good (InvalidImageName)", "Not An Image"]),
+        ("loop", ["keeps crashing: container main exited 3", "bad shard"]),
+        ("selector", ["didn't match Pod's node affinity/selector", "disk=tape"]),
+        ("quota", ["Job train cannot create its pods", "exceeded quota: none"]),
+        ("failed", ["Job train failed: BackoffLimitExceeded", "exited 2: loss is nan"]),
+    ],
+)
+def test_a_doomed_workload_fails_before_its_timeout_with_its_cause(run, name, words):
+    result = run.results[name]
+    assert (result["status"], result["warnings"]) == ("failed", [])
+    assert [word for word in words if word not in result["reason"].splitlines()[0]] == [], result["reason"]
+
+
+@pytest.mark.parametrize("name", ["second-try", "queued"])
+def test_what_only_takes_time_is_not_stuck(run, name):
+    assert (run.results[name]["status"], run.results[name]["reason"]) == ("passed", "")
+
+
+def test_trouble_is_said_once_and_verbose_streams_the_logs(run):
+    events = [json.loads(line) for line in (run.output / "events.jsonl").read_text().splitlines()]
+    troubles = [
+        event
+        for event in events
+        if event.get("name") == "missing" and "cannot pull" in event.get("message", "")
+    ]
+    assert len(troubles) == 1 and troubles[0]["message"][:60] in run.done.stdout
+    assert run.done.stdout.count("/main] made it") == 1
