@@ -4,15 +4,15 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from harness.files import write_whole
 from harness.model import clock
+from harness.model.event_log import debug_log_of
 from harness.model.events import Event, RunFinished
 from harness.model.records import Status
 from harness.model.results import NotebookResult, Results
 from harness.report import grouping, totals, wording
-from harness.report.debug_log import DEBUG_LOG
 from harness.report.html.grid import WORST_FIRST, grid
 from harness.report.html.layout import ASSETS_FOLDER, INDEX_FILE, own_assets, page_files
 from harness.report.html.links import list_files
@@ -101,13 +101,10 @@ def _tone(runs: Sequence[Results]) -> str:
     return {0: "passed", 1: "failed", 3: "error", 4: "skipped"}.get(totals.exit_status(runs), "cancelled")
 
 
-def _files_of(output: Path, run: Results, *, is_merged: bool) -> list[PurePosixPath]:
-    top = (
-        PurePosixPath(run.notebooks[0].folder).parent.parent
-        if is_merged and run.notebooks
-        else PurePosixPath()
-    )
-    return [top / name for name in (DEBUG_LOG, "coverage.xml") if (output / top / name).is_file()]
+def _files_of(output: Path, run: Results, *, is_merged: bool) -> list[Path]:
+    folder = (output / run.notebooks[0].folder).parent.parent if is_merged and run.notebooks else output
+    coverage = folder / "coverage.xml" if run.end and run.end.coverage is not None else None
+    return [path.relative_to(output) for path in (debug_log_of(folder), coverage) if path and path.is_file()]
 
 
 def _grouped(rows: list[Row]) -> list[Group]:

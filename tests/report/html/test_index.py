@@ -2,7 +2,7 @@ import re
 
 from harness.files import write_whole
 from harness.model import events
-from harness.model.event_log import read_events
+from harness.model.event_log import DEBUG_HEADER, read_events
 from harness.model.records import CellTime, Phase, PhaseTime, PythonWarning, Status
 from harness.model.results import Results, advance
 from harness.report.html import index
@@ -148,7 +148,7 @@ def test_what_is_unusual_about_a_notebook_stands_in_its_row(tmp_path):
     run["lenient"].attempts[0].allowed_errors = 2
     run["hit"].cached, run["miss"].cache_miss = True, "lib.py changed"
     run.end = events.RunFinished(coverage=81.25)
-    write_whole(tmp_path / "debug.log", "")
+    write_whole(tmp_path / "debug.log", DEBUG_HEADER)
     page = index_of(tmp_path, run)
     assert "slow: 3.0 times its usual 10s" in row_of(page, "slow") and "slow" not in row_of(page, "usual")
     assert "requeued Requeued: it was starved of CPU" in row_of(page, "crowded")

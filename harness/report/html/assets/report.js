@@ -31,17 +31,24 @@
     }
   }
 
-  // A page on disk can download only what it holds, so the file comes packed in a script (links.py).
-  function download(link) {
-    const script = Object.assign(document.createElement("script"), { nonce, src: link.dataset.script });
-    script.deliver = async (packed) => {
-      const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
-      const unpacked = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-      const file = await new Response(unpacked, { headers: { "Content-Type": "application/x-ipynb+json" } }).blob();
-      Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: link.download }).click();
-    };
-    script.addEventListener("error", () => location.assign(link.href));
-    document.head.append(script);
+  // A page on disk cannot fetch, so what it needs comes as a script that delivers a text. Null if it is missing.
+  const texts = new Map();
+  function textIn(src) {
+    if (!texts.has(src)) {
+      const script = Object.assign(document.createElement("script"), { nonce, src });
+      texts.set(src, new Promise((deliver) => Object.assign(script, { deliver, onerror: () => deliver(null) })));
+      document.head.append(script);
+    }
+    return texts.get(src);
+  }
+
+  async function download(link) {
+    const packed = await textIn(link.dataset.script);
+    if (!packed) return location.assign(link.href);
+    const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
+    const unpacked = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+    const file = await new Response(unpacked, { headers: { "Content-Type": "application/x-ipynb+json" } }).blob();
+    Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: link.download }).click();
   }
 
   function loadFrameAfter(button) {
@@ -61,12 +68,15 @@
     }
   });
 
-  // The sender is a notebook's own script, so nothing but a number is taken from it.
-  addEventListener("message", ({ source, data }) => {
-    if (!source || !Number.isFinite(data?.frameHeight)) return;
-    for (const frame of document.querySelectorAll("iframe")) {
+  // A frame's own file (frame.html) may ask for a height or the network. The script inside it, only for its library.
+  addEventListener("message", async ({ source, data }) => {
+    if (!source) return;
+    for (const frame of document.querySelectorAll(".cell iframe")) {
       if (frame.contentWindow === source) {
-        frame.style.height = `${Math.min(Math.max(data.frameHeight, 1), TALLEST_FRAME)}px`;
+        if (data.online) frame.src += "?online";
+        if (data.frameHeight) frame.style.height = `${Math.min(data.frameHeight, TALLEST_FRAME)}px`;
+      } else if (frame.contentWindow === source.parent && frame.dataset.library && data?.needsLibrary) {
+        source.postMessage({ library: await textIn(frame.dataset.library) }, "*");
       }
     }
   });

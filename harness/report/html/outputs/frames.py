@@ -39,9 +39,5 @@ def without_scripts(html: str) -> str:
     return _SCRIPT.sub("", html)
 
 
-def write_frame(path: Path, html: str, hosts: Sequence[str], *, with_assets: bool = False) -> None:
-    """Only HTML of our own may run the scripts among the report's assets."""
-    page = templating.render(
-        "frame.html", "", title=path.stem, html=html, hosts=hosts, with_assets=with_assets
-    )
-    write_whole(path, page)
+def write_frame(path: Path, html: str, hosts: Sequence[str]) -> None:
+    write_whole(path, templating.render("frame.html", "", title=path.stem, html=html, hosts=hosts))

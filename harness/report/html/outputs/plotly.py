@@ -1,8 +1,13 @@
-"""Plotly figures, drawn offline by the kernel's own plotly.js, of which the report holds one copy."""
+"""Plotly figures, drawn offline by the kernel's own plotly.js, of which the report holds one copy.
 
+A sandboxed frame can read no file from disk. So the copy is a script that only hands the library's text to
+report.js, which passes it to each figure's frame. The library itself never runs outside a sandbox.
+"""
+
+import copy
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,33 +16,35 @@ from harness.report.html.layout import ASSETS_FOLDER, LIBRARY_RECORD, shared_lib
 
 MIME_TYPE = "application/vnd.plotly.v1+json"
 _FROM_KERNEL = "plotly.min.js"  # in the attempt's folder
+_BEFORE, _AFTER = "document.currentScript.deliver(", ")"
 _TILE_HOSTS = {"open-street-map": ["tile.openstreetmap.org"], "white-bg": []}
 
 
 def share_library(output: Path, attempt_folder: Path) -> str | None:
     """Move the attempt's copy among the assets, and return its name there. None if it never had one."""
     own = attempt_folder / _FROM_KERNEL
-    library = (
-        own if own.is_file() and not own.is_symlink() else next(iter(shared_libraries(attempt_folder)), None)
-    )
-    if not library:
+    is_new = own.is_file() and not own.is_symlink()
+    try:
+        if is_new:
+            library = own.read_text("utf-8")
+        else:  # read and written anew, since a report that is merged may have come from anywhere
+            wrapped = shared_libraries(attempt_folder)[0].read_text("utf-8")
+            library = json.loads(wrapped.removeprefix(_BEFORE).removesuffix(_AFTER))
+    except (IndexError, ValueError):
         return None
-    name = (
-        f"plotly-{hashlib.sha256(own.read_bytes()).hexdigest()[:16]}.min.js"
-        if library is own
-        else library.name
-    )
-    if not (output / ASSETS_FOLDER / name).is_file():
-        write_whole(output / ASSETS_FOLDER / name, library.read_bytes())
-    if library is own:
-        write_whole(attempt_folder / LIBRARY_RECORD, name)
+    script = f"{_BEFORE}{json.dumps(library)}{_AFTER}".encode()
+    shared = output / ASSETS_FOLDER / f"plotly-{hashlib.sha256(script).hexdigest()[:16]}.min.js"
+    if not shared.is_file() or shared.read_bytes() != script:
+        write_whole(shared, script)
+    if is_new:
+        write_whole(attempt_folder / LIBRARY_RECORD, shared.name)
         own.unlink()
-    return name
+    return shared.name
 
 
-def figure_html(figure: Mapping[str, Any], library_address: str) -> str:
+def figure_html(figure: Mapping[str, Any]) -> str:
     layout = figure.get("layout") or {}
-    height = layout.get("height")
+    height = layout["height"] if isinstance(layout.get("height"), int | float) else 450
     config = {"responsive": True, **(figure.get("config") or {}), "displaylogo": False}
     spec = {
         "data": figure.get("data") or [],
@@ -46,12 +53,26 @@ def figure_html(figure: Mapping[str, Any], library_address: str) -> str:
         "config": config,
     }
     text = json.dumps(spec, separators=(",", ":")).replace("<", "\\u003c")
-    return (
-        f'<div id="plot"></div><script src="{library_address}" charset="utf-8"></script><script>'
-        "if (window.Plotly) {"
-        f'plot.style.height = "{height if isinstance(height, int | float) else 450}px";'
-        f"Plotly.newPlot(plot, {text}) }}</script>"
-    )
+    return f"""<div id="plot" style="height:{height}px"></div><script>
+addEventListener("message", ({{ source, data }}) => {{
+  if (source !== parent.parent) return;
+  if (!data.library) return void plot.replaceWith("Not drawn: plotly.js is missing from assets/.");
+  (0, eval)(data.library);
+  Plotly.newPlot(plot, {text});
+}});
+parent.parent.postMessage({{ needsLibrary: true }}, "*");
+</script>"""
+
+
+def figure_of_widget(state: Mapping[str, Any], buffers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """A FigureWidget's arrays are saved apart from its state. They go back as plotly.js's typed arrays."""
+    filled = copy.deepcopy(dict(state))
+    for buffer in buffers:
+        array: Any = filled
+        for key in buffer["path"][:-1]:
+            array = array[key]
+        array.update(bdata=buffer["data"], shape=",".join(map(str, array["shape"])))
+    return {"data": filled["_widget_data"], "layout": filled.get("_widget_layout")}
 
 
 def hosts_needed(figure: Mapping[str, Any]) -> list[str]:

@@ -96,7 +96,9 @@ class OutputRenderer:
                 raise
             except Exception:  # no output, however broken, costs the page
                 kind, content = "text", _as_text(output, "This output is damaged. It is in the .ipynb.")
-            html.append(f'<div class="output {kind}">{content}</div>')
+            shown = f'<div class="output {kind}">{content}</div>'
+            if not (content.startswith('<p class="note">') and html[-1:] == [shown]):
+                html.append(shown)
         return Markup("".join(html))
 
     def _output(self, output: Mapping[str, Any]) -> tuple[str, str]:
@@ -109,9 +111,10 @@ class OutputRenderer:
         if VIEW_TYPE in bundle and self._widgets.can_draw(model := bundle[VIEW_TYPE].get("model_id")):
             return "widgets", self._widgets.html(model) or note("This widget ended empty, or hidden.")
         if plotly.MIME_TYPE in bundle and self._plotly_js:
-            figure, up = bundle[plotly.MIME_TYPE], "../" * (self._folder.count("/") + 1)
-            html = plotly.figure_html(figure, f"{up}{ASSETS_FOLDER}/{self._plotly_js}")
-            return "framed", self._frame(html, plotly.hosts_needed(figure), "This map", with_assets=True)
+            figure, library = bundle[plotly.MIME_TYPE], f"{self._root}{ASSETS_FOLDER}/{self._plotly_js}"
+            return "framed", self._frame(
+                plotly.figure_html(figure), plotly.hosts_needed(figure), "This map", library
+            )
         html, image = joined(bundle.get("text/html", "")), bundled_image(bundle)
         if _is_loader(bundle):
             return "text", self._library(html, "Bokeh")
@@ -131,6 +134,8 @@ class OutputRenderer:
         if "application/json" in bundle:
             text = json.dumps(bundle["application/json"], indent=2, ensure_ascii=False)
             return "text scrolls", f"<pre>{highlighted(text, 'json')}</pre>"
+        if VIEW_TYPE in bundle and self._widgets.was_closed(model):  # its text is that of its first state
+            return "text", note("This widget was closed.")
         return "text", _as_text(output, self._why_only_text(bundle))
 
     def _why_only_text(self, bundle: Mapping[str, Any]) -> str:
@@ -180,15 +185,16 @@ class OutputRenderer:
             html = libraries + html
         return self._frame(html, hosts_needed(html), subject)
 
-    def _frame(self, html: str, hosts: Sequence[str], subject: str, *, with_assets: bool = False) -> str:
+    def _frame(self, html: str, hosts: Sequence[str], subject: str, library: str = "") -> str:
         if len(html) > self._room_for_frames:
             return note("Not shown: the frames are too large. It is in the .ipynb.")
         self._room_for_frames -= len(html)
         self._frames += 1
         path = f"{self._folder}/frame-{self._frames}.html"
-        write_frame(self._output_folder / path, html, hosts, with_assets=with_assets)
+        write_frame(self._output_folder / path, html, hosts)
         address = escape(self._root + quote(path))
         frame = '<iframe title="Output, in a sandbox" sandbox="allow-scripts"'
+        frame += f' data-library="{library}"' if library else ""
         if not hosts:
             return f'{frame} src="{address}" loading="lazy"></iframe>'
         text = f"{subject} loads from {escape(some_of(hosts, 5))}. Nothing is fetched until you ask."

@@ -26,7 +26,7 @@ _STYLES = _words("""
     background-color border border-radius color float font-family font-size font-style font-weight height
     margin-left margin-right max-width padding text-align text-decoration vertical-align white-space width
     padding-left padding-right padding-top padding-bottom border-top border-right border-bottom border-left
-    justify-items math-depth math-shift math-style background line-height margin-top margin-bottom
+    justify-items math-depth math-shift math-style line-height margin-top margin-bottom
 """)
 _TAGS = (nh3.ALLOWED_TAGS - {"area", "map"}) | _MATH_TAGS | {"font", "progress", "section", "tfoot"}
 _ATTRIBUTES = {

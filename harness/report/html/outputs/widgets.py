@@ -42,9 +42,12 @@ class Widgets:
         name = self._name(reference)
         return "_widget_data" in self._state(reference) or name in _CONTAINERS or name in _CONTROLS
 
+    def was_closed(self, reference: object) -> bool:
+        return bool(self._models) and not self._state(reference)
+
     def why_not(self, reference: object) -> str:
         if not (state := self._state(reference)):
-            return "This widget was closed, or its final state was not saved."
+            return "This widget's final state was not saved. Run the notebook again to see it."
         package = state.get("_model_module") or self._model(reference).get("model_module") or "its package"
         return f"This widget is drawn by {package}, which needs Jupyter. Open the .ipynb there to see it."
 
@@ -53,8 +56,10 @@ class Widgets:
         state, name = self._state(reference), self._name(reference)
         layout = self._state(state.get("layout"))
         self._left -= 1
-        if self._left < 0 or layout.get("display") == "none" or layout.get("visibility") == "hidden":
+        if layout.get("display") == "none" or layout.get("visibility") == "hidden" or not state:
             return ""
+        if self._left <= 0:
+            return "" if self._left else note("The page has too many widgets to show the rest.")
         if not self.can_draw(reference):
             return note(self.why_not(reference))
         if self._depth >= _DEEPEST:
@@ -62,11 +67,8 @@ class Widgets:
         self._depth += 1
         try:
             if "_widget_data" in state:
-                figure = {"data": state["_widget_data"], "layout": state.get("_widget_layout")}
-                return self._renderer.outputs(
-                    [{"output_type": "display_data", "data": {plotly.MIME_TYPE: figure}}]
-                )
-            if name in _CONTAINERS:
+                kind, content = self._figure(reference)
+            elif name in _CONTAINERS:
                 kind, content = _CONTAINERS[name](self, reference)
             else:
                 kind, content = "control", self._control(name, state)
@@ -127,6 +129,11 @@ class Widgets:
         else:
             content = value and self._renderer.html(value, with_mathematics=name == "HTMLMath")
         return "control", self._label(state) + (f'<div class="prose">{content}</div>' if content else "")
+
+    def _figure(self, reference: object) -> tuple[str, str]:
+        figure = plotly.figure_of_widget(self._state(reference), self._model(reference).get("buffers") or ())
+        output = {"output_type": "display_data", "data": {plotly.MIME_TYPE: figure}}
+        return "captured", str(self._renderer.outputs([output])) + note("As it was when it was displayed.")
 
     def _media(self, reference: object) -> tuple[str, str]:
         state, tag = self._state(reference), self._name(reference).lower()

@@ -155,5 +155,12 @@ def test_a_report_holds_one_copy_of_plotly_also_when_it_is_merged_and_rendered_a
     for source, target in (("runs", "merged"), ("merged", "again"), ("again", "again")):
         command.main([str(tmp_path / source), "-o", str(tmp_path / target)], standalone_mode=False)
         assert [*(tmp_path / target).rglob("*.min.js")] == [tmp_path / target / "assets" / library.name]
-        frame = (tmp_path / target / "runs/2/notebooks/a/attempt-2/page/frame-1.html").read_text()
-        assert f"&#34;{'../' * 6}assets/{library.name}" in frame
+        page = (tmp_path / target / "runs/2/notebooks/a/index.html").read_text()
+        assert f'data-library="../../../../assets/{library.name}"' in page
+
+
+def test_a_library_that_was_tampered_with_is_not_given_to_the_page(tmp_path):
+    page_of(tmp_path, cell("x", shown({MIME_TYPE: {}})), files={"plotly.min.js": "js"})
+    (library,) = tmp_path.rglob("*.min.js")
+    library.write_text("alert(1)")
+    assert library.name not in page_of(tmp_path, cell("x", shown({MIME_TYPE: {}})))

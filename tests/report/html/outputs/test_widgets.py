@@ -71,3 +71,9 @@ def test_a_box_that_holds_itself_ends(tmp_path):
 def test_a_widget_of_another_package_names_it(tmp_path):
     html = drawn(tmp_path, w.HBox(), lambda model: model.update(model_module="bqplot"))
     assert text_of(html).startswith("at first This widget is drawn by bqplot")
+
+
+def test_closed_widgets_leave_one_note_and_not_their_first_state(tmp_path):
+    closed = [shown({VIEW_TYPE: {"model_id": str(number)}, "text/plain": "0%"}) for number in range(3)]
+    page = page_of(tmp_path, cell("", *closed), metadata={"widgets": {STATE_TYPE: {"state": {"other": {}}}}})
+    assert text_of(cell_html(page, 1)).endswith("250ms This widget was closed.")
