@@ -54,7 +54,7 @@ ERRORS = {
             "import multiprocessing as m; p = m.get_context('fork').Process(None, lambda: 1 / 0, 'w')",
             "p.start(); p.join()",
         ],
-        warning='the process "w" raised an error',
+        warning='the process "w" raised ZeroDiv',
     ),
     "expected-in-a-widget": Case([WIDGETS, code("with out: 1 / 0", "raises-exception")], shows=("ZeroDiv",)),
     "allowed-errors": Case(["1 / 0", code("1 / 0", "raises-exception"), "[][0]", "1"], entry=ALLOWED),
@@ -119,7 +119,8 @@ INSTALLS = {
         ],
         PIP_SAYS,
     ),
-    "install-by-uv": failed([f"said = !uv pip {NO_SUCH} | cat"], UV_SAYS),
+    "install-that-raises": failed([f"%%bash\npip {NO_SUCH}"], PIP_SAYS),
+    "install-by-uv": failed([f"said = !uv --directory . pip {NO_SUCH} | cat"], UV_SAYS),
     "install-by-uv-as-a-module": failed([f"%%capture\n%uv pip {NO_SUCH}; true"], UV_SAYS),
     "shell-sees-no-input": Case(
         ["!touch t.txt; rm -i t.txt; ls", "!read x </dev/tty || echo fini''shed"],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
-import multiprocessing.process
+import os
 import sys
 import threading
 import traceback
@@ -15,7 +15,6 @@ from typing import Any
 MOST_FUTURES = 20
 TASK = "a task that nobody awaited"
 _tasks: weakref.WeakSet[asyncio.Task[Any]] = weakref.WeakSet()
-_processes: weakref.WeakSet[Any] = weakref.WeakSet()  # those that run the notebook's own code
 _failed_futures: dict[int, tuple[BaseException, Any]] = {}  # by the error's id, with its first traceback
 
 
@@ -27,8 +26,6 @@ def described(where: str, error: BaseException) -> dict[str, str]:
 def watch(report: Callable[[dict[str, str]], None], namespace: dict[str, Any]) -> None:
     loop_class: Any = asyncio.BaseEventLoop
     future_class: Any = concurrent.futures.Future
-    process_class: Any = multiprocessing.process.BaseProcess
-    start, join = process_class.start, process_class.join
     thread_hook, unraisable_hook = threading.excepthook, sys.unraisablehook
     create_task, handle = loop_class.create_task, loop_class.call_exception_handler
     set_exception, exception = future_class.set_exception, future_class.exception
@@ -41,18 +38,28 @@ def watch(report: Callable[[dict[str, str]], None], namespace: dict[str, Any]) -
             report(described(f'the thread "{getattr(failure.thread, "name", "")}"', failure.exc_value))
         thread_hook(failure)
 
-    def start_and_note(process: Any) -> None:
-        if "__main__" in (
-            getattr(getattr(process, "_target", None), "__module__", ""),
-            type(process).__module__,
-        ):
-            _processes.add(process)
-        start(process)
+    def watch_fork() -> None:
+        """In the child, so that the kernel need not import multiprocessing."""
+        if "multiprocessing.process" not in sys.modules:
+            return
+        process_class = sys.modules["multiprocessing.process"].BaseProcess
+        bootstrap = process_class._bootstrap
 
-    def join_and_report(process: Any, timeout: float | None = None) -> None:
-        join(process, timeout)
-        if process in _processes and process.exitcode == 1:
-            report({"where": f'the process "{process.name}"', "error": "an error, and ended with status 1"})
+        def bootstrap_and_report(process: Any, *arguments: Any, **keywords: Any) -> Any:
+            run = process.run
+
+            def run_and_report() -> None:
+                try:
+                    run()
+                except Exception as error:
+                    if is_the_notebooks(error):
+                        report(described(f'the process "{process.name}"', error))
+                    raise
+
+            process.run = run_and_report
+            return bootstrap(process, *arguments, **keywords)
+
+        process_class._bootstrap = bootstrap_and_report
 
     def unraisable(failure: Any) -> None:
         # Libraries' own finalizers often fail, and mean nothing by it.
@@ -82,7 +89,7 @@ def watch(report: Callable[[dict[str, str]], None], namespace: dict[str, Any]) -
         return error
 
     threading.excepthook, sys.unraisablehook = in_thread, unraisable
-    process_class.start, process_class.join = start_and_note, join_and_report
+    os.register_at_fork(after_in_child=watch_fork)
     loop_class.create_task, loop_class.call_exception_handler = create_and_note_task, handle_and_report
     future_class.set_exception, future_class.exception = set_and_note_exception, give_exception
 

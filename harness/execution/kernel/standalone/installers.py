@@ -25,18 +25,27 @@ LONGEST_COMPLAINT = 8000
 _CONDA = ("install", "create", "update", "env create", "env update")
 _VERBS = {
     "pip": ("install", "uninstall"),
-    "uv": ("pip install", "pip uninstall", "pip sync", "add", "remove", "sync"),
+    "uv": ("pip install", "pip uninstall", "pip sync", "tool install", "add", "remove", "sync"),
     "setup.py": ("install", "develop"),
     **dict.fromkeys(PROGRAMS[1:], _CONDA),
 }
 
 
 def is_install(argv: list[str]) -> bool:
+    """Only the program knows which of its options take a value, so both readings are tried."""
     words = [word for word in argv if not word.startswith("-") and "=" not in word]
-    names = [os.path.basename(word).rstrip("0123456789.") for word in words[:2]]
-    at = 1 if names[:1] == ["python"] else 0
-    verbs = _VERBS.get(names[at], ()) if at < len(names) else ()
-    return any(words[at + 1 :][: len(verb.split())] == verb.split() for verb in verbs)
+    at = 1 if words and _program_name(words[0]) == "python" else 0
+    if at >= len(words):
+        return False
+    rest = argv[argv.index(words[at]) + 1 :]
+    no_values = [word for index, word in enumerate(rest) if not index or not rest[index - 1].startswith("-")]
+    readings = [[word for word in reading if not word.startswith("-")] for reading in (rest, no_values)]
+    verbs = [verb.split() for verb in _VERBS.get(_program_name(words[at]), ())]
+    return any(reading[: len(verb)] == verb for reading in readings for verb in verbs)
+
+
+def _program_name(path: str) -> str:
+    return os.path.basename(path).rstrip("0123456789.")
 
 
 def loader(folder: str) -> str:

@@ -27,6 +27,7 @@ PIECE = 64 * 1024  # characters
 
 
 def publish(kernel: Any, kind: str, content: dict[str, Any]) -> None:
+    kernel.session.pid = os.getpid()  # or it refuses to send from a fork
     kernel.session.send(kernel.iopub_socket, kind, content, kernel.get_parent())
 
 
