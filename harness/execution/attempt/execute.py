@@ -32,10 +32,11 @@ from harness.model.verdict import EarlyEnd, NotebookFailed, Verdict, combine, wa
 from harness.notebook_file import UnreadableNotebook, read_notebook
 from harness.text import first_line, strip_ansi
 
+# The first failure gives the reason, and a failed install is the cause of the errors that follow it.
 BASIC_CHECKS: tuple[type[Check], ...] = (
+    ShellCommands,
     CellErrors,
     BackgroundErrors,
-    ShellCommands,
     OutOfMemory,
     PlotlyScript,
 )
@@ -216,6 +217,7 @@ class Execution:
         try:
             await self._session.within_limits(self._session.client.run_cell(cell), cell.timeout)
         finally:
+            self._session.usage.end_cell(self._session.kernel.process.pid)
             timing.duration = round(clock.now() - timing.started, 4)
 
     async def _end_kernel(self, outcome: Verdict) -> None:

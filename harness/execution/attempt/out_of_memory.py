@@ -4,7 +4,6 @@ Linux counts its kills, but names the victims only in a log that a CI job cannot
 that one of our processes got SIGKILL just when the count rose.
 """
 
-import contextlib
 import re
 import signal
 from collections import deque
@@ -14,6 +13,7 @@ from typing import Any
 from harness.execution.attempt.cell import Cell
 from harness.execution.attempt.check import Check
 from harness.execution.kernel.standalone.kernel_setup import COMMAND_FAILED
+from harness.execution.workers.machine import cgroup_folders
 from harness.limits import MIB
 from harness.model.records import Status
 from harness.model.verdict import Verdict
@@ -68,14 +68,8 @@ class OutOfMemory(Check):
 
 def narrowest_counter() -> Path:
     """That of our control group leaves out the kills in other containers on this machine."""
-    counters = []
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            if controllers == "memory":
-                counters.append(Path(f"/sys/fs/cgroup/memory{group}/memory.oom_control"))
-            elif not controllers:
-                counters.append(Path(f"/sys/fs/cgroup{group}/memory.events"))
+    names = ("memory.events", "memory.oom_control")
+    counters = [folder / name for folder in cgroup_folders("memory") for name in names]
     return next((counter for counter in counters if _read(counter) is not None), Path("/proc/vmstat"))
 
 

@@ -31,7 +31,7 @@ class OutputArea:
     """The outputs of one cell, or of one Output widget."""
 
     def __init__(self, outputs: list[NotebookNode], store: OutputStore) -> None:
-        self.outputs, self._store = outputs, store
+        self.outputs, self._store, self._echo = outputs, store, store.echo
         self.was_cut = False
         self._masked: dict[str, MaskedStream] = {}
         self._open: tuple[NotebookNode, BoundedText] | None = None
@@ -60,6 +60,17 @@ class OutputArea:
         else:
             self._left_out += 1
             self._write_overflow("")
+
+    def set(self, outputs: list[NotebookNode]) -> None:
+        """The kernel sends a widget's whole list for each addition, so none of it is echoed."""
+        self.clear()
+        self._echo = lambda text: None
+        try:
+            for output in outputs:
+                self.write(output.name, output.text) if output.output_type == "stream" else self.add(output)
+            self.finish()
+        finally:
+            self._echo = self._store.echo
 
     def replace(self, name: str, new: NotebookNode) -> None:
         for output in self._named.get(name, ()):
@@ -113,7 +124,7 @@ class OutputArea:
     def _write_masked(self, name: str, text: str) -> None:
         if not text:
             return
-        self._store.echo(text)
+        self._echo(text)
         if self._open and self._open[0].name != name:
             self._close_stream()
         if not self._open:
@@ -147,5 +158,5 @@ class OutputArea:
 
 
 def size_of(output: Mapping[str, Any]) -> int:
-    values = [*output["data"].values(), output["metadata"]] if "data" in output else [output]
+    values = [*output["data"].values(), output.get("metadata")] if "data" in output else [output]
     return sum(len(value if isinstance(value, str) else json.dumps(value)) for value in values)

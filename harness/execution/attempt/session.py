@@ -164,6 +164,8 @@ class KernelSession:
             if self.is_alive and status is Status.PASSED and not self._stopped.done():
                 warnings.append(f"the kernel had not exited {seconds:g}s after the last cell, and was killed")
             self._sample()
+        elif self._is_stuck and self.is_alive and status is Status.PASSED and not self._stopped.done():
+            warnings.append("the kernel was still busy after the last cell, and was killed")
         ending, usage, findings = await self.kernel.end(), self.usage, self.findings
         findings.cpu_seconds = round(max(usage.cpu_seconds, findings.cpu_seconds + ending.cpu_seconds), 3)
         findings.cpu_wait_seconds = usage.cpu_wait_seconds

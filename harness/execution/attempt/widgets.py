@@ -44,10 +44,7 @@ class Widgets:
         if state.get("_model_name") == "OutputModel" and not widget.area:
             widget.area = OutputArea([], self._store)
         if widget.area and "outputs" in state:
-            widget.area.clear()
-            for output in state.pop("outputs"):
-                is_stream = output.output_type == "stream"
-                widget.area.write(output.name, output.text) if is_stream else widget.area.add(output)
+            widget.area.set(state.pop("outputs"))
         if widget.area and "msg_id" in state:
             self._capturing = [other for other in self._capturing if other is not widget]
             self._capturing += [widget] if state["msg_id"] else []
