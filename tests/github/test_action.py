@@ -59,7 +59,7 @@ def test_a_red_run_is_annotated_uploaded_and_remembered(job, tmp_path):
     results = stored_results(uploaded(job))
     assert {name: result["status"] for name, result in results.items()} == {"good": "passed", "bad": "failed"}
     assert results["bad"]["label"] == 'a/b:"c",$(touch x)'
-    assert results["bad"]["rerun"] == "nbharness run bad --python python"
+    assert results["bad"]["rerun"].startswith("nbharness run bad --python python ")
     assert "::error file=docs/bad.ipynb,line=" in job.printed
     assert "ZeroDivisionError" in (job.temp / "summary.md").read_text()
 

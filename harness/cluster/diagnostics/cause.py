@@ -38,16 +38,16 @@ class Cause:
         """Return what it adds to a reason that may already tell part of it."""
         if self.detail and self.detail[:100] in reason:
             return ""
-        if not self.subject or not re.search(rf"{re.escape(self.subject)}(?![\w-]|\.\w)", reason):
+        if not self.subject or not _says(reason, self.subject):
             return str(self)
-        fact = self.fact.strip(", ")
-        if fact in reason:
+        if _says(reason, self.fact.strip(", ")):
             return self.detail
-        return str(
-            replace(
-                self, subject="it" if self.fact.startswith(" ") else "", fact=self.fact.removeprefix(", ")
-            )
-        )
+        return str(replace(self, subject="it" if self.fact.startswith(" ") else "in its first crash"))
+
+
+def _says(reason: str, words: str) -> bool:
+    """Neither "pod a-01" says "pod a-0", nor "exited 139" "exited 1"."""
+    return bool(re.search(rf"{re.escape(words)}(?![\w-]|\.\w)", reason))
 
 
 def likely_cause(evidence: Evidence, error: str, printed: str, now: float, masker: Masker) -> Cause | None:

@@ -109,7 +109,7 @@ def test_times_are_kept_apart_and_a_secret_of_two_lines_is_masked(size):
     [
         ("Job train failed", "pod a-0, container main exited 1: KeyError: 'x'"),
         ("pod a-01 keeps crashing", "pod a-0, container main exited 1: KeyError: 'x'"),
-        ("pod a-0 keeps crashing", "container main exited 1: KeyError: 'x'"),
+        ("pod a-0: container main exited 139", "in its first crash, container main exited 1: KeyError: 'x'"),
         ("pod a-0 keeps crashing: container main exited 1", "KeyError: 'x'"),
         ("cell 2: the job raised KeyError: 'x'", ""),
     ],
