@@ -15,7 +15,7 @@ from harness.registry.schema.yaml_reader import Pairs, is_null, read_yaml
 from harness.units import format_bytes
 
 REGISTRY_NAMES = ("notebooks.yaml", "notebooks.yml")
-Settings = dict[str, Any]  # by key, as schema.py reads them; a key that is wrong or empty is left out
+Settings = dict[str, Any]  # by key, as schema/keys.py reads them; a key that is wrong or empty is left out
 
 
 @dataclass(frozen=True)

@@ -38,8 +38,10 @@ class NotebookCode:
 
     def takes(self, name: str) -> bool:
         """False only where no code can see the value."""
-        hidden = self.hidden_from_indirect_use
-        return self.mentions(name) or (hidden is not None and name not in hidden)
+        return self.mentions(name) or self.sees_indirectly(name)
+
+    def sees_indirectly(self, name: str) -> bool:
+        return self.hidden_from_indirect_use is not None and name not in self.hidden_from_indirect_use
 
 
 def is_in_python(notebook: dict[str, Any]) -> bool:

@@ -83,10 +83,11 @@ def parameter_warnings(run: Variant, options: Options, code: NotebookCode) -> It
                 remedy = _remedy(cell, code)
                 yield f'the parameter "{name}" is left out, as cell {cell} overwrites it. {remedy}'
             continue
-        if cell := code.set_to_literal.get(name, 0):
+        unused = {} if name in code.used or code.sees_indirectly(name) else code.overwritten
+        if cell := unused.get(name) or code.set_to_literal.get(name, 0):
             yield f'cell {cell} overwrites the parameter "{name}". Remove that assignment'
-        is_own = name in run.target.own_parameters | run.target.own_axes
-        if is_own and not code.mentions(name) and (advice := did_you_mean(name, code.declared)):
+        is_meant_for_it = name in {*run.target.own_parameters, *run.target.own_axes, *options.parameter}
+        if is_meant_for_it and not code.mentions(name) and (advice := did_you_mean(name, code.declared)):
             yield f'the parameter "{name}" is injected, though no cell has that name.{advice}'
         if name in options.parameter:
             yield from () if name in options.parameter_raw else _mistyped_flag(name, value, code)

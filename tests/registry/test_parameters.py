@@ -95,8 +95,9 @@ def test_a_value_that_would_be_overwritten_says_which_cell_to_tag(project):
 def test_a_declared_name_that_is_set_again_is_a_warning_unless_it_is_derived(project):
     project.notebook("a", parameters("n = 1"), "n = int(n)", code("n = 7", "injected-parameters"))
     assert project.planned(GIVES_N)["a"].warnings == ()
-    project.notebook("a", parameters("n = 1"), "n = 5")
-    assert "cell 2 overwrites" in project.planned()["a"].warnings[0]
+    for overwriting in ("n = 5", "n = count()", "print(n)\nn = 5"):
+        project.notebook("a", parameters("n = 1"), overwriting)
+        assert "cell 2 overwrites" in project.planned()["a"].warnings[0]
 
 
 def test_defaults_and_flags_reach_only_the_notebooks_that_take_them(project):
