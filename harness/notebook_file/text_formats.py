@@ -14,9 +14,7 @@ from harness import limits
 _MYST_ONLY = (".myst", ".mystnb", ".mnb")
 _MARKDOWN = (".md", ".markdown")
 _WITH_CHUNKS = (".Rmd", ".qmd")
-_SCRIPTS = (
-    ".py .R .r .jl .sh .ps1 .js .ts .scala .java .groovy .cs .fsx .fs .cpp .rs .go .hs .lua .m .clj .sage .do"
-)
+_SCRIPTS = ".py .R .r .jl .sh .ps1 .js .ts .scala .java .groovy .cs .fsx .fs .cpp .rs .hs .m .clj .sage .do"
 EXTENSIONS = (*_MARKDOWN, *_MYST_ONLY, *_WITH_CHUNKS, *_SCRIPTS.split())
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?\n)??---[ \t]*$", re.DOTALL | re.MULTILINE)

@@ -61,6 +61,7 @@ def with_code_facts(plan: Plan, sources: Sources) -> Plan:
 
 
 def leading_imports(cells: Iterator[Cell]) -> Iterator[str]:
+    """`from a import b` gives `a` and `a.b`, since only importing it shows whether `b` is a module."""
     for cell in cells:
         try:
             with warnings.catch_warnings():
@@ -73,8 +74,11 @@ def leading_imports(cells: Iterator[Cell]) -> Iterator[str]:
             match statement:
                 case ast.Import(names=aliases):
                     yield from (alias.name for alias in aliases)
-                case ast.ImportFrom(module=str(module), level=0):
-                    yield from [module] * (module != "__future__")
+                case ast.ImportFrom(module="__future__"):
+                    pass
+                case ast.ImportFrom(module=str(module), names=aliases, level=0):
+                    yield module
+                    yield from (f"{module}.{alias.name}" for alias in aliases if alias.name != "*")
                 case ast.Expr(value=ast.Constant(value=str())):
                     pass
                 case ast.Assign(targets=[ast.Name() | ast.Tuple()]) | ast.AnnAssign(target=ast.Name()):

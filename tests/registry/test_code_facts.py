@@ -10,7 +10,7 @@ from tests.support import code, markdown
     [
         (
             ['"""Doc."""\n# a\nimport a.b, c', markdown("x"), "%matplotlib inline\nfrom d.e import f"],
-            "a.b c d.e",
+            "a.b c d.e d.e.f",
         ),
         (["from __future__ import annotations\nimport a\nx = 1\nimport b"], "a"),
         (["import a\n%env X=1\nimport b"], "a"),
