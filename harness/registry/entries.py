@@ -18,7 +18,6 @@ from harness.registry.schema.notebook_values import WrittenRule
 from harness.text import some_of
 
 _ADDING_KEYS = ("tags", "locks", "secrets", "cells")
-_ALTERNATIVES = {"python": "kernel", "kernel": "python"}
 
 
 @dataclass
@@ -172,8 +171,8 @@ def _merged(earlier: Settings, later: Settings) -> Settings:
     for key in later:
         if key in _ADDING_KEYS:
             merged[key] = (*earlier.get(key, ()), *later[key])
-        elif key in _ALTERNATIVES:
-            merged.pop(_ALTERNATIVES[key], None)
+    if "python" in later and "kernel" not in later:
+        merged.pop("kernel", None)
     return merged
 
 

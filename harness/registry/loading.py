@@ -79,13 +79,6 @@ def parse_registry(data: bytes, mistakes: Mistakes) -> Registry | None:
     registry = Registry(
         read.get("defaults", {}), read.get("cluster", {}), read.get("notebooks", []), services
     )
-    _check_alternatives(registry, mistakes)
-    return registry
-
-
-def _check_alternatives(registry: Registry, mistakes: Mistakes) -> None:
-    for settings in (registry.defaults, *registry.entries):
-        if "python" in settings and "kernel" in settings:
-            mistakes.add(settings["kernel"].line, "python and kernel both choose the interpreter. Keep one")
     if "context" in registry.cluster and registry.cluster.get("kind", False) is not False:
         mistakes.add(registry.cluster["context"].line, "cluster has both kind and context. Keep one")
+    return registry

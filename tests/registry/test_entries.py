@@ -111,8 +111,17 @@ def test_flags_win_over_the_registry(project):
         python=sys.executable,
     )
     assert (planned["a"].timeout, planned["a"].retries, planned["a"].python) == (7, 0, sys.executable)
-    assert (planned["r"].python, planned["r"].kernel) == (None, "ir")
+    assert (planned["r"].python, planned["r"].kernel) == ("x", "ir")
     assert "--python" in project.mistake(python="no/such/python")
+
+
+def test_a_kernel_keeps_the_python_in_whose_environment_it_may_be(project):
+    project.notebooks("a", "b")
+    plan = project.plan("""
+        defaults: {python: shared}
+        notebooks: [{path: a.ipynb, kernel: bash}, {path: b.ipynb, kernel: bash, python: own}]
+        """)
+    assert [(run.kernel, run.python) for run in plan.notebooks] == [("bash", "shared"), ("bash", "own")]
 
 
 def test_an_entry_keeps_its_own_interpreter(project):

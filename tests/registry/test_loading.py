@@ -162,7 +162,6 @@ def test_a_wrong_value_gets_its_line_and_advice(project, setting, advice):
         ("- a.ipynb", "lists no notebooks"),
         ("notebooks: {path: a.ipynb}", "Start each entry with a dash"),
         ("notebooks: [{tags: a}]", "has no path"),
-        ("notebooks: [{path: a.ipynb, python: p, kernel: k}]", "Keep one"),
         ("version: 2\nnotebooks: [a.ipynb]", "upgrade nbharness"),
         ("timeout: 5m\nnotebooks: [a.ipynb]", "It goes under defaults"),
         ("common: &c {}\nnotebooks: [a.ipynb]", 'call it "x-common"'),

@@ -56,7 +56,7 @@ _SETTINGS = {
     "env": Key(MapOf(values.VariableValue(), values.check_variable_name), "Variables to set."),
     "secrets": Key(values.VARIABLES, "Names of variables whose values are masked in all output."),
     "python": Key(values.LOCATED_TEXT, "The kernel's interpreter."),
-    "kernel": Key(values.LOCATED_TEXT, "A kernelspec, instead of python."),
+    "kernel": Key(values.LOCATED_TEXT, "A kernelspec. It is also looked for in python's environment."),
     "cwd": Key(values.LOCATED_TEXT, "The working folder. Default: the notebook's."),
     "requirements": Key(values.LOCATED_TEXTS, "Packages, or a requirements file, for a private layer."),
     "preload": Key(values.MODULES, "Modules imported once for all warm kernels."),
