@@ -124,6 +124,9 @@ CASES = {
     "nbval-checks-one": failed(
         [saved("# NBVAL_CHECK_OUTPUT\nprint(2)", "1\n")], "cell 1: its output differs"
     ),
+    "registry-compares-none": Case(
+        [saved("# NBVAL_CHECK_OUTPUT\nprint(2)", "1\n")], entry={"compare_outputs": False}
+    ),
     "rules": Case(
         [
             code("1 / 0", "needs-login"),
@@ -237,6 +240,9 @@ CASES = {
     ),
     "state-of-another-error": failed(
         [code("n = 0; 1 / n", "raises-exception"), "def ("], "cell 2: SyntaxError"
+    ),
+    "state-deep": failed(
+        ["def down(n): return down(n - 1) if n else 1 / n\nstart = 30; down(start)"], "Zero"
     ),
     "state-in-a-magic": failed(["n = 0", "%%time\nm = 3\nm / n"], "cell 2: ZeroDivisionError"),
 }

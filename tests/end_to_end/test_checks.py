@@ -114,7 +114,12 @@ def test_variables_belong_to_the_failure_itself(folder):
     assert frames(folder, "state-of-another-error") == {}
     assert frames(folder, "state-kills-the-kernel") == {}
     assert frames(folder, "metadata-timeout") == {"cell 1, line 3": {"pause": ("int", "999")}}
-    assert list(frames(folder, "state-in-a-magic").values()) == [{"m": ("int", "3"), "n": ("int", "0")}]
+    assert frames(folder, "state-in-a-magic") == {"cell 2, line 3": {"m": ("int", "3"), "n": ("int", "0")}}
+
+
+def test_of_many_calls_the_first_and_the_last_are_kept(folder):
+    kept = attempt(folder, "state-deep")["failure"]["frames"]
+    assert [frame["variables"][0]["value"] for frame in kept] == ["30", *"6543210"]
 
 
 def test_no_file_of_the_report_holds_the_secret(folder):

@@ -29,7 +29,7 @@ class Debugger(Check):
     async def examine(self, cell: Cell, failure: CellFailure) -> None:
         run = self.run
         assert run.job.terminal
-        if run.session._stopped.done():
+        if run.session.is_stopped:
             return
         if not run.session.is_ipython:
             run.warn("--pdb did not open, since its kernel is not IPython")

@@ -28,12 +28,17 @@ class FailureState(Check):
         frames = await session.try_for(look, LOOK_SECONDS)
         if frames is None:
             log.warning("the variables of %s could not be looked at", self.run.job.notebook.name)
-        failure.frames = [self._frame(frame) for frame in frames or ()]
+        failure.frames = [self._frame(frame, failure) for frame in frames or ()]
 
-    def _frame(self, frame: Mapping[str, Any]) -> Frame:
-        run, place = self.run, frame["place"]
+    def _frame(self, frame: Mapping[str, Any], failure: CellFailure) -> Frame:
+        run, place, code = self.run, frame["place"], frame["code"]
         if cell := cell_at(run, place):
-            line = _line_in(cell, place["line"], frame["code"])
+            line = _line_in(cell, place["line"], code)
+            if not code and frame["function"] == "<module>" and failure.line:  # %time keeps no source
+                line, code = (
+                    failure.line,
+                    "".join(cell.node.source.split("\n")[failure.line - 1 : failure.line]),
+                )
             location = f"{cell.name}, line {line}" if line else cell.name
         else:
             location = file_and_line(run, place)
@@ -47,7 +52,7 @@ class FailureState(Check):
             )
             for name, summary, value in frame["variables"]
         ]
-        return Frame(location, masked_line(run, frame["code"], 300), variables)
+        return Frame(location, masked_line(run, code, 300), variables)
 
 
 def _line_in(cell: Cell, line: int, code: str) -> int | None:

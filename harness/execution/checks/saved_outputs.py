@@ -20,7 +20,10 @@ class SavedOutputs(Check):
     _chosen: tuple[Cell, ...] = ()
 
     def prepare(self) -> None:
-        compares_all = self.run.job.notebook.compare_outputs is not None
+        notebook = self.run.job.notebook
+        compares_all = notebook.compare_outputs is not None
+        if not (compares_all or notebook.compare_marked_outputs):
+            return
         wanted = [
             cell for cell in self.run.cells if not cell.skip and wants_output_checked(cell, compares_all)
         ]
