@@ -1,5 +1,6 @@
 """Notices when a notebook failed while another was at work in the same folder, and files there changed."""
 
+import contextlib
 import os
 import time
 from collections.abc import Iterator
@@ -28,6 +29,10 @@ class SharedFolders:
 
     def __init__(self, root: Path, output: Path) -> None:
         self._root, self._output = root, os.path.abspath(output)
+        self._streams = []  # the run's own output may be sent to a file there
+        for descriptor in (1, 2):
+            with contextlib.suppress(OSError):
+                self._streams.append(os.fstat(descriptor))
         self._running: dict[str, dict[str, _Visit]] = {}  # by folder, and by notebook
 
     def started(self, notebook: Notebook) -> None:
@@ -71,9 +76,11 @@ class SharedFolders:
                 own_time, is_explained = os.stat(folder).st_ctime, False
                 with os.scandir(folder) as entries:
                     for entry in entries:
-                        changed_at = entry.stat(follow_symlinks=False).st_ctime
+                        facts = entry.stat(follow_symlinks=False)
+                        changed_at = facts.st_ctime
                         if not entry.is_dir(follow_symlinks=False):
-                            yield entry.path, False, changed_at
+                            is_ours = any(os.path.samestat(facts, stream) for stream in self._streams)
+                            yield entry.path, False, 0 if is_ours else changed_at
                         elif (
                             entry.name.startswith(".")
                             or entry.name in _NOT_DATA

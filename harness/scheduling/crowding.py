@@ -65,10 +65,10 @@ def _for_pods(end: AttemptEnded, seen: Circumstances) -> Remedy | None:
     wait, task = seen.pod_wait, seen.task
     if not wait:
         return None
-    rivals, seconds = some_of(list(wait.behind)), wait.waited(seen.now)
+    rivals, seconds = some_of(list(wait.behind)), wait.blocked.read(seen.now)
     if wait.was_sent_back:
         reason = f"its pods and those of {rivals} were each half placed, and blocked one another"
-    elif end.status.is_failure and not end.lost and seconds >= _NOTABLE_POD_WAIT:
+    elif end.status.is_failure and not end.lost and wait.delayed.read(seen.now) >= _NOTABLE_POD_WAIT:
         reason = f"its pods were kept waiting for {format_duration(seconds)} by those of {rivals}"
     else:
         return None

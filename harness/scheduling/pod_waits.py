@@ -17,19 +17,32 @@ Party = AttemptKey | str  # an attempt of ours, or the namespace of another run'
 
 
 @dataclass
+class Stopwatch:
+    _seconds: float = 0
+    _since: float | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self._since is not None
+
+    def set(self, is_running: bool, now: float) -> None:
+        self._seconds, self._since = self.read(now), now if is_running else None
+
+    def read(self, now: float) -> float:
+        return self._seconds + (0 if self._since is None else now - self._since)
+
+
+@dataclass
 class PodWait:
     """What one running attempt has been through."""
 
     reach: Reach
     may_yield: bool  # False once it can't be queued again
-    seconds: float = 0  # in waits that are over
-    since: float | None = None
+    blocked: Stopwatch = field(default_factory=Stopwatch)  # while others hold the room
+    delayed: Stopwatch = field(default_factory=Stopwatch)  # that, and until Kubernetes has tried them again
     behind: dict[str, None] = field(default_factory=dict)
     pods: Sequence[PodRequest] = ()  # the most that it had at once
     was_sent_back: bool = False
-
-    def waited(self, now: float) -> float:
-        return self.seconds + (0 if self.since is None else now - self.since)
 
 
 class PodWaits:
@@ -56,8 +69,10 @@ class PodWaits:
             wait.pods = max(wait.pods, self._pods.get(key, ()), key=len)
             blockers = self._blockers.get(key, ())
             wait.behind |= dict.fromkeys(sorted(map(_name, blockers)))
-            if bool(blockers) != (wait.since is not None):
-                wait.seconds, wait.since = wait.waited(now), now if blockers else None
+            lacks_room = any(pod.lacks_room for pod in self._pods.get(key, ()))
+            wait.delayed.set(bool(blockers) or (wait.delayed.is_running and lacks_room), now)
+            if bool(blockers) != wait.blocked.is_running:
+                wait.blocked.set(bool(blockers), now)
                 # One that can't give way keeps its timeout, which is then what ends a tangle.
                 if wait.may_yield:
                     changes[key[0]] = bool(blockers)

@@ -1,3 +1,4 @@
+import os
 import time
 
 import pytest
@@ -55,3 +56,15 @@ def test_both_notebooks_the_files_and_locks_are_named(tmp_path, change, named):
 )
 def test_no_hint_without_a_failure_a_neighbour_and_a_change(tmp_path, change, rest):
     assert hint(tmp_path, change, **rest) is None
+
+
+def test_the_file_that_the_run_prints_to_is_no_change(tmp_path):
+    (tmp_path / "docs").mkdir()
+    saved = os.dup(1)
+    try:
+        with (tmp_path / "docs/run.log").open("w") as log:
+            os.dup2(log.fileno(), 1)
+        assert hint(tmp_path, lambda folder: os.write(1, b"START reader\n")) is None
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)

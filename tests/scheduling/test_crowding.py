@@ -129,6 +129,16 @@ def test_pods_behind_ours_stop_the_timeout_and_a_failure_then_is_requeued_with_t
     assert run.statuses == {"b": "failed"}
 
 
+def test_the_time_that_kubernetes_takes_to_try_a_pod_again_is_evidence_too():
+    run = b_behind_a()
+    run.wait(0.5)
+    run.observe(our_pods={("b", 1): (pod("b/0", None, gpus=2),)})
+    assert not run.paused
+    run.wait(1)
+    run.end("b", Status.FAILED)
+    assert run.running["b"].attempt == 2
+
+
 def test_a_moment_of_waiting_explains_no_failure():
     run = b_behind_a()
     run.wait(0.3)
