@@ -1,5 +1,6 @@
 """All that a notebook's result depends on, as one digest for each reason why it might run again."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -13,9 +14,10 @@ from typing import Any
 
 from harness import globs
 from harness.cache.interpreter import UnknownInterpreter, interpreter_digest
-from harness.cache.project import Files, digest
+from harness.cache.project import Files, NotCacheable, digest
 from harness.model.options import Options
 from harness.model.plan import Notebook, Plan
+from harness.model.verdict import EarlyEnd
 from harness.notebook_file import UnreadableNotebook, read_notebook
 from harness.version import __version__
 
@@ -32,15 +34,11 @@ _DISPLAY_ONLY = ("nbharness", "papermill", "ExecuteTime", "collapsed", "scrolled
 _SECRET_ROUNDS = 200_000  # the digest is stored, and must not make a secret easy to guess
 
 
-class NotCacheable(Exception):
-    """The message says why it runs."""
-
-
 class Fingerprints:
-    def __init__(self, plan: Plan, options: Options, output: Path) -> None:
+    def __init__(self, plan: Plan, options: Options) -> None:
         self._plan, self._options = plan, options
         self._root = Path(os.path.realpath(plan.root))
-        self._files = Files(output)
+        self._files = Files()
         paths = {*plan.all_paths, *(notebook.path for notebook in plan.notebooks)}
         self._registered = {os.path.normpath(self._root / path) for path in paths}
         self._known: dict[object, str] = {}
@@ -72,8 +70,7 @@ class Fingerprints:
 
     def _entry_digest(self, notebook: Notebook) -> str:
         workload, cluster = notebook.workload, self._plan.cluster
-        named = [self._root / notebook.requirements_file] if notebook.requirements_file else []
-        named += workload.manifests if workload else ()
+        named = list(workload.manifests) if workload else []
         named += [cluster.kind.config] if workload and cluster.kind and cluster.kind.config else []
         entry = replace(notebook, tags=(), retries=0, python=None, warnings=(), notes=(), code_digest="")
         described = ascii([asdict(entry), replace(cluster, kubeconfig=None) if workload else None])
@@ -81,10 +78,22 @@ class Fingerprints:
             __version__,
             described.replace(ascii(str(self._plan.root))[1:-1], ""),
             [self._files.content(str(path)) for path in named],
+            self._requirements(notebook),
             self._options.cold_kernels,
             self._plan.secrets,  # a secret that is declared later would not be masked in what was stored
             [self._secret_digest(name, notebook) for name in notebook.secrets],
         )
+
+    def _requirements(self, notebook: Notebook) -> list[str]:
+        if not (notebook.requirements or notebook.requirements_file):
+            return []
+        from harness.execution.packages.installer import is_changeable, requirement_lines
+
+        file = self._root / notebook.requirements_file if notebook.requirements_file else None
+        lines = requirement_lines(notebook.requirements, file, self._root)
+        if is_changeable(lines):
+            raise NotCacheable("its requirements name a path or an address, whose content is unknown")
+        return lines
 
     def _secret_digest(self, name: str, notebook: Notebook) -> str:
         value = notebook.env.get(name) or os.environ.get(name, "")
@@ -94,7 +103,8 @@ class Fingerprints:
         return self._known[name, value]
 
     def _packages_digest(self, notebook: Notebook, source: Mapping[str, Any]) -> str:
-        python, env = _interpreter(notebook, source["metadata"], self._root), {**os.environ, **notebook.env}
+        python, kernel_env = _kernel(notebook, source["metadata"], self._root)
+        env = {**os.environ, **kernel_env, **notebook.env}
         path = env.get("PYTHONPATH", "")
         cwd = self._root / notebook.cwd
         # A shim and a relative PYTHONPATH depend on the folder that the kernel starts in.
@@ -106,7 +116,7 @@ class Fingerprints:
                 self._known[key] = ""
         if not self._known[key]:
             raise NotCacheable("its interpreter's packages could not be listed")
-        return self._known[key]
+        return digest(self._known[key], sorted(kernel_env.items()))
 
     def _inputs_digest(self, notebook: Notebook) -> str:
         own = os.path.normpath(self._root / notebook.path)
@@ -196,26 +206,23 @@ def _code_digest(notebook: Notebook, source: Mapping[str, Any]) -> str:
     cells = []
     for cell in code_cells(source):
         metadata = {key: value for key, value in cell["metadata"].items() if key not in _DISPLAY_ONLY}
-        if isinstance(
-            execution := metadata.pop("execution", None), dict
-        ):  # JupyterLab keeps its timings there
+        execution = metadata.pop("execution", None)
+        if isinstance(execution, dict):  # JupyterLab keeps its timings there
             metadata |= {key: value for key, value in execution.items() if "." not in key}
         is_compared = notebook.compare_outputs is not None or "nbval" in f"{metadata}{cell['source']}".lower()
         cells.append((cell["source"], sorted(metadata.items()), is_compared and cell["outputs"]))
     return digest(cells, [source["metadata"].get(key) for key in ("kernelspec", "execution", "nbmake")])
 
 
-def _interpreter(notebook: Notebook, metadata: Mapping[str, Any], root: Path) -> str:
+def _kernel(notebook: Notebook, metadata: Mapping[str, Any], root: Path) -> tuple[str, Mapping[str, str]]:
+    """Return its interpreter, and the variables that its kernelspec sets."""
     name = (metadata.get("kernelspec") or {}).get("name")
     if not notebook.kernel and name in ("python", "python3"):  # the usual case, which needs no Jupyter
-        return shutil.which(notebook.python or sys.executable) or ""
+        return shutil.which(notebook.python or sys.executable) or "", {}
     from harness.execution.kernel.choice import choose_kernel
-    from harness.model.verdict import EarlyEnd
 
-    try:
-        python = choose_kernel(notebook, metadata, root).python
-    except EarlyEnd:
-        python = None
-    if not python:
-        raise NotCacheable("its kernel's packages cannot be listed")
-    return python
+    with contextlib.suppress(EarlyEnd):
+        choice = choose_kernel(notebook, metadata, root)
+        if choice.python:
+            return choice.python, choice.env
+    raise NotCacheable("its kernel's packages cannot be listed")

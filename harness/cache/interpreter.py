@@ -81,6 +81,5 @@ def _importable(folder: Path, files: Files) -> Iterator[str]:
         by_top.setdefault(Path(path).relative_to(folder).parts[0], []).append(path)
     for top, paths in by_top.items():
         if top.partition(".")[0].isidentifier() and any(path.endswith(_CODE) for path in paths):
-            is_package = (folder / top / "__init__.py").exists()
-            built = (path for path in files.below(folder / top) if path.endswith(_CODE)) if is_package else ()
-            yield from {*paths, *built}
+            yield from {*paths, *(path for path in files.below(folder / top) if path.endswith(_CODE))}
+    yield from (str(path) for path in folder.glob("*.so") if path.name not in by_top)

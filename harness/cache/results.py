@@ -10,8 +10,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from harness.cache.fingerprint import DEPENDENCIES, Fingerprint, Fingerprints, NotCacheable
-from harness.cache.project import digest
+from harness.cache.fingerprint import DEPENDENCIES, Fingerprint, Fingerprints
+from harness.cache.project import NotCacheable, digest
 from harness.cache.refresh import code_numbers, prose_of, refresh
 from harness.cache.store import LONGEST_AGE, Damaged, Store
 from harness.execution.job import attempt_folder
@@ -48,7 +48,7 @@ class ResultCache:
         self.misses: dict[str, str] = {}  # why each other notebook runs
         self._plan, self._output, self._run_id, self._masker = plan, output, run_id, masker
         self._notebooks = {notebook.name: notebook for notebook in plan.notebooks}
-        self._fingerprints = Fingerprints(plan, options, output)
+        self._fingerprints = Fingerprints(plan, options)
         self._store = Store(plan.state_folder)
         self._staging: Path | None = None
         self._seen: dict[str, _Seen] = {}
@@ -65,7 +65,7 @@ class ResultCache:
                 self.misses[name] = str(reason)
             except UnreadableNotebook:
                 self.misses[name] = "its file cannot be read"
-            except (Damaged, ValueError, LookupError, TypeError, AttributeError):
+            except (Damaged, OSError, ValueError, LookupError, TypeError, AttributeError):
                 log.exception("the cached pass of %s cannot be used", name)
                 self.misses[name] = "its cached pass was damaged"
 

@@ -74,16 +74,13 @@ def command(**flags: Any) -> None:
 
 
 def _exit_if_stuck(run: "Run", signals: list[int]) -> None:
-    """A signal and --run-timeout hold even if the dispatcher, which enforces them, is stuck itself."""
-    last_tick, silent_seconds = 0.0, 0
+    """A signal and --run-timeout hold even if the dispatcher is stuck, or is not there yet."""
+    progress, silent_seconds = 0.0, 0
     while True:
         time.sleep(1)
-        dispatcher = run.dispatcher
-        is_due = dispatcher and (signals or dispatcher.is_past_run_timeout)
-        silent_seconds = (
-            silent_seconds + 1 if dispatcher and is_due and dispatcher.last_tick == last_tick else 0
-        )
-        last_tick = dispatcher.last_tick if dispatcher else 0
+        is_due = signals or run.is_past_run_timeout
+        silent_seconds = silent_seconds + 1 if is_due and run.last_progress == progress else 0
+        progress = run.last_progress
         if silent_seconds >= STUCK_SECONDS:
             os._exit(128 + signals[0] if signals else 1)
 

@@ -17,7 +17,9 @@ _ELSEWHERE = "Choose another folder with --output."
 
 
 @contextmanager
-def claim_output(output: Path, *, clear: bool = True, folders: Iterable[str] = ()) -> Iterator[None]:
+def claim_output(
+    output: Path, *, clear: bool = True, folders: Iterable[str] = (), with_coverage: bool = False
+) -> Iterator[None]:
     """Create and lock the folder, and with `clear` remove the last report from it.
 
     `folders` are those of the notebooks to come. Where the report would overwrite a file of the
@@ -33,7 +35,7 @@ def claim_output(output: Path, *, clear: bool = True, folders: Iterable[str] = (
         raise InfrastructureError(f"{output}: {error.strerror}. {_ELSEWHERE}") from None
     try:
         _lock(descriptor, output)
-        _make_way(output, folders, clear=clear)
+        _make_way(output, folders, with_coverage, clear=clear)
         yield
     finally:
         with suppress(OSError):
@@ -65,10 +67,10 @@ def _lock(descriptor: int, output: Path) -> None:
         pass  # some network file systems lock no folders, and are still good places for a report
 
 
-def _make_way(output: Path, folders: Iterable[str], *, clear: bool) -> None:
+def _make_way(output: Path, folders: Iterable[str], with_coverage: bool, *, clear: bool) -> None:
     try:
         ours = report_files(output)
-        if theirs := in_the_way(output, ours, folders):
+        if theirs := in_the_way(output, ours, folders, with_coverage):
             raise UsageError(
                 f"{theirs} is not part of a report, and the new one would overwrite it."
                 " Move it, or choose another folder with --output."

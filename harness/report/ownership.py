@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.model.event_log import (
+    COVERAGE_FILES,
     EVENT_LOG,
     RESULTS_FILE,
     debug_log_of,
@@ -25,7 +26,6 @@ from harness.report.html.layout import INDEX_FILE, assets
 
 # The records come last, so that a removal that is broken off can be taken up again.
 _TOP_FILES = (INDEX_FILE, *(name for name in WRITERS if name != RESULTS_FILE), RESULTS_FILE, EVENT_LOG)
-COVERAGE_FILES = (".coverage", "coverage.xml")
 _FOLDERS = ("assets", "cluster", "notebooks", "runs")
 _IN_NOTEBOOK_FOLDER = re.compile(r"index\.html|attempt-\d+")
 _PARTIAL = re.compile(r"\.[0-9a-f]{8}\.partial")  # what a kill leaves of `write_whole`
@@ -47,10 +47,13 @@ def report_files(output: Path) -> list[Path]:
     return [path for path in (*ours, *(output / name for name in _TOP_FILES)) if os.path.lexists(path)]
 
 
-def in_the_way(output: Path, ours: Iterable[Path], folders: Iterable[str]) -> Path | None:
+def in_the_way(
+    output: Path, ours: Iterable[Path], folders: Iterable[str], with_coverage: bool
+) -> Path | None:
     """A file of the user's that a report with these notebook folders would overwrite."""
     parents = [output / name for name in (*_FOLDERS, *folders)]
     written = [*(output / name for name in _TOP_FILES), *assets(output)]
+    written += [output / name for name in COVERAGE_FILES if with_coverage]
     written += [parent for parent in parents if not parent.is_dir()]
     for folder in parents[len(_FOLDERS) :]:
         written += [*_matching(folder, _IN_NOTEBOOK_FOLDER), folder.parent.parent / EVENT_LOG]
@@ -59,11 +62,12 @@ def in_the_way(output: Path, ours: Iterable[Path], folders: Iterable[str]) -> Pa
 
 
 def _coverage_files(output: Path) -> list[Path]:
-    """Other tools write files of these names too, so they are ours only after a run with --cov."""
+    """Other tools write files of these names too, so they are ours only as a run with --cov left them."""
     with contextlib.suppress(OSError, ValueError), (output / EVENT_LOG).open("rb") as log:
         last = next(iter(deque(log, maxlen=1)), b"")
         if _parsed(last).get("coverage") is not None:
-            return [output / name for name in COVERAGE_FILES]
+            ended, paths = os.fstat(log.fileno()).st_mtime_ns, (output / name for name in COVERAGE_FILES)
+            return [path for path in paths if path.exists() and path.stat().st_mtime_ns <= ended]
     return []
 
 

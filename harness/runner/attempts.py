@@ -77,6 +77,7 @@ class AttemptThread:
     def __init__(self, context: RunContext, state: AttemptState) -> None:
         self.name = state.job.notebook.name
         self.ending: Verdict | None = None  # what it was first told to end with
+        self.has_lost_a_thread = False
         self._context, self._state, self._notebook = context, state, state.job.notebook
         self._cancelled = threads.Stop()  # nobody wants its result, so it skips what it can
         self._limit = TimeLimit(self._notebook.timeout)
@@ -108,7 +109,11 @@ class AttemptThread:
         """One of its threads has died, so nothing that the others find can make it pass."""
         verdict = Verdict(Status.ERROR, reason)
         self._state.verdicts.append(verdict)
+        self.has_lost_a_thread = True
         self.end(verdict)
+
+    def record(self) -> Attempt:
+        return self._state.final_record(self._context.output, self._context.masker)
 
     def resize_pools(self, size: int) -> None:
         with self._lock:
@@ -140,7 +145,7 @@ class AttemptThread:
         self._cancelled.set()
         if call := self._call:
             call.give_up()
-        return self._state.final_record(self._context.output, self._context.masker)
+        return self.record()
 
     @property
     def has_lease(self) -> bool:
@@ -162,7 +167,7 @@ class AttemptThread:
         with self._step():
             self._take_slot()
         try:
-            record = state.final_record(context.output, context.masker)
+            record = self.record()
         except Exception as error:
             log.exception("the record of %s could not be made", self.name)
             reason = context.masker.mask(describe_error(error))

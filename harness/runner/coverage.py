@@ -11,8 +11,9 @@ from pathlib import Path
 from harness.execution.job import Context
 from harness.execution.kernel.environment import COVERAGE_FOLDER
 from harness.execution.workers.protocol import Request
+from harness.model.event_log import COVERAGE_FILES
 
-DATA_FILE, XML_FILE = ".coverage", "coverage.xml"
+DATA_FILE, XML_FILE = COVERAGE_FILES
 
 
 @dataclass(frozen=True)

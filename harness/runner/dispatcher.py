@@ -56,13 +56,15 @@ class Dispatcher:
         reporters: Reporters,
         context: RunContext,
         news: inbox.Inbox,
+        began: float,
     ) -> None:
         self._options, self._scheduler, self._ledger = options, scheduler, ledger
         self._reporters, self._context, self._inbox = reporters, context, news
         self._running: dict[str, AttemptThread] = {}
         self._tasks: dict[int, tuple[str, float]] = {}  # background work: its name, and when it is overdue
         self._task_numbers = itertools.count()
-        self._began = self.last_tick = self._last_heartbeat = time.monotonic()
+        self._began = began
+        self.last_tick = self._last_heartbeat = time.monotonic()
         self._is_cancelled = False
         self._abandon_at = math.inf
         self.ending = events.RunFinished()
@@ -71,10 +73,6 @@ class Dispatcher:
     @property
     def is_busy(self) -> bool:
         return bool(self._running or self._tasks)
-
-    @property
-    def is_past_run_timeout(self) -> bool:
-        return time.monotonic() - self._began > (self._options.run_timeout or math.inf)
 
     def run(self, refusals: Sequence[messages.NotebookRefused]) -> None:
         for refusal in refusals:
@@ -117,8 +115,8 @@ class Dispatcher:
                 if self._is_running(thread) and isinstance(placed, messages.AttemptPlaced):
                     self._tell_scheduler(placed)
             case inbox.AttemptDone(thread, attempt):
-                if self._is_running(thread):
-                    self._end_attempt(thread.name, attempt)
+                if self._is_running(thread):  # the record may be older than the news of that loss
+                    self._end_attempt(thread.name, thread.record() if thread.has_lost_a_thread else attempt)
             case inbox.TaskDone(number):
                 self._tasks.pop(number, None)
             case inbox.ThreadFailed():
@@ -159,7 +157,7 @@ class Dispatcher:
     def _tick(self) -> None:
         self.last_tick = now = time.monotonic()
         limit = self._options.run_timeout
-        if limit and self.is_past_run_timeout and not (self._is_cancelled or self._scheduler.done):
+        if limit and now - self._began > limit and not (self._is_cancelled or self._scheduler.done):
             self.ending = replace(self.ending, timed_out=True)
             self._cancel(f"the run passed its --run-timeout of {format_duration(limit)}", CANCEL_GRACE)
         if self._reporters.failure:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import os
 import sys
 import time
@@ -51,11 +52,24 @@ class Run:
         self._options = options
         self._prepared = Preparation(options)
         self._inbox = Inbox()
-        self.dispatcher: Dispatcher | None = None  # while it is at work
+        self._began = time.monotonic()
+        self._dispatcher: Dispatcher | None = None
+        self._is_over = False
 
     def interrupt(self, signal: int) -> None:
         """Safe in a signal handler, and from any thread."""
         self._inbox.put(Interrupted(signal))
+
+    @property
+    def is_past_run_timeout(self) -> bool:
+        return time.monotonic() - self._began > (self._options.run_timeout or math.inf)
+
+    @property
+    def last_progress(self) -> float:
+        """When it last looked at its inbox and its time limits."""
+        if self._is_over:
+            return time.monotonic()
+        return self._dispatcher.last_tick if self._dispatcher else self._began
 
     def forecast(self) -> str:
         from harness.runner.forecast import forecast
@@ -76,9 +90,10 @@ class Run:
         prepared, output = self._prepared, self._prepared.output
         if not prepared.plan.notebooks and holds_failure(output):
             return self._spare_the_report()
+        folders = [notebook_folder(notebook.name) for notebook in prepared.plan.notebooks]
         try:
             with (
-                claim_output(output, folders=[notebook_folder(one.name) for one in prepared.plan.notebooks]),
+                claim_output(output, folders=folders, with_coverage=bool(self._options.cov)),
                 debug_log(output, prepared.masker) as debug,
                 threads.supervised(lambda name, error: self._inbox.put(ThreadFailed(name, error))),
                 contextlib.closing(ScratchOwner()) as owner,
@@ -132,7 +147,7 @@ class Run:
             except Exception as error:
                 log.exception("the run broke off")
                 end = events.RunFinished(error=prepared.masker.mask(describe_error(error)))
-            self.dispatcher = None
+            self._is_over = True
             reporters.publish(replace(end, time=clock.now()))
         return reporters.results
 
@@ -146,7 +161,7 @@ class Run:
         context = RunContext(
             workers,
             cluster,
-            Services(workers, cluster, prepared.masker),
+            Services(workers, cluster, prepared.masker, prepared.plan.cluster.is_named),
             prepared.masker,
             prepared.output,
             options.keep_namespaces,
@@ -161,7 +176,9 @@ class Run:
             cores=usable_cores(),
         )
         ledger = Ledger(prepared.plan, options, prepared.history, context, prepared.cache, prepared.export)
-        self.dispatcher = dispatcher = Dispatcher(options, scheduler, ledger, reporters, context, self._inbox)
+        self._dispatcher = dispatcher = Dispatcher(
+            options, scheduler, ledger, reporters, context, self._inbox, self._began
+        )
         try:
             if cluster:
                 cluster.start()

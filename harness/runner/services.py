@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from harness import threads
 from harness.errors import HarnessError, InfrastructureError
+from harness.execution.kernel.environment import EMPTY_KUBECONFIG
 from harness.execution.workers.pool import Workers
 from harness.execution.workers.protocol import WorkerLost
 from harness.masking.masker import Masker
@@ -27,7 +28,7 @@ OUTPUT_LINES = 30
 
 def uses_cluster(service: Service) -> bool:
     """Such a service brings the cluster up even in a run that has no workload."""
-    return bool(re.search(r"\b(kubectl|oc|helm|istioctl|KUBECONFIG)\b", service.run))
+    return bool(re.search(r"\b(kubectl|oc|helm|istioctl|KUBECONFIG|make)\b|\.sh\b", service.run))
 
 
 @dataclass
@@ -39,7 +40,11 @@ class _State:
 class Services:
     """Each service has a thread, which starts it through the agent and waits for its end."""
 
-    def __init__(self, workers: Workers, cluster: "SharedCluster | None", masker: Masker) -> None:
+    def __init__(
+        self, workers: Workers, cluster: "SharedCluster | None", masker: Masker, is_cluster_named: bool
+    ) -> None:
+        # Without the cluster that the registry names, a service must not reach the user's current one.
+        self._kubeconfig_without_cluster = EMPTY_KUBECONFIG if is_cluster_named else None
         self._workers, self._cluster, self._masker = workers, cluster, masker
         self._states: dict[str, _State] = {}
         self._lock = threading.Lock()
@@ -74,7 +79,9 @@ class Services:
     def _run_until_failed(self, service: Service, state: _State) -> str:
         from harness.execution.service import RunService, ServiceEnded
 
-        kubeconfig = self._cluster.kubeconfig(self._closed) if self._cluster else None
+        kubeconfig = (
+            self._cluster.kubeconfig(self._closed) if self._cluster else self._kubeconfig_without_cluster
+        )
         pauses = iter(RESTART_SECONDS)
         while True:
             request = RunService(service, kubeconfig, self._masker.values)

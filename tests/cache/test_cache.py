@@ -114,6 +114,10 @@ def misses(root, **flags):
             lambda root: edit(root, "notebooks.yaml", "caller.ipynb", "caller.ipynb, workload: true"),
             {"caller": "it has a work"},
         ),
+        (
+            lambda root: edit(root, "notebooks.yaml", "caller.ipynb", "caller.ipynb, requirements: [./src]"),
+            {"caller": "its requirements name a path"},
+        ),
     ],
 )
 def test_a_change_reruns_exactly_what_depends_on_it(project, change, expected):
@@ -181,9 +185,7 @@ def test_a_run_of_hits_starts_no_ray_and_no_kernel_also_beside_others(project):
 def test_installed_packages_and_an_editable_ones_source_count_but_not_where_they_lie(tmp_path):
     def digest(root):
         python = str(root / "venv/bin/python")
-        return interpreter_digest(
-            python, root, {}, Files(root / "reports"), lambda path: path.endswith(".ipynb")
-        )
+        return interpreter_digest(python, root, {}, Files(), lambda path: path.endswith(".ipynb"))
 
     for root in (tmp_path / "one", tmp_path / "other"):
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", root / "venv"], check=True)

@@ -130,3 +130,12 @@ with claim_output(pathlib.Path(sys.argv[1])): print(flush=True); input()"""
         first.kill()
     with claim_output(tmp_path):
         assert files(tmp_path) == set()
+
+
+def test_the_coverage_files_of_another_tool_are_not_overwritten(tmp_path):
+    (tmp_path / "coverage.xml").write_text("theirs")
+    with (
+        pytest.raises(UsageError, match=r"coverage\.xml is not part"),
+        claim_output(tmp_path, with_coverage=True),
+    ):
+        pass

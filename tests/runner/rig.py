@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import threading
+import time
 from types import SimpleNamespace
 
 from harness import threads
@@ -58,7 +59,9 @@ class Rig:
         reporters.publish(start_event(plan, self._options, "run", masker, {}, {}))
         scheduler = Scheduler(tasks_for(plan, history), jobs=None, fail_fast=False, cap={})
         ledger = Ledger(plan, self._options, history, context, None, None)
-        dispatcher = Dispatcher(self._options, scheduler, ledger, reporters, context, self.inbox)
+        dispatcher = Dispatcher(
+            self._options, scheduler, ledger, reporters, context, self.inbox, time.monotonic()
+        )
         self.inbox.put(RayMachines({"here": Resources(4, 2**36)}))
         self.inbox.put(ClusterCapacity((ClusterNode("node", {"cpus": 4}),)))
         try:

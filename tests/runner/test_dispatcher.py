@@ -81,6 +81,19 @@ def test_a_thread_that_dies_ends_the_attempt_that_it_worked_for(tmp_path):
     assert results["a"].reason.startswith('the thread "watch of pods" failed: a bug in nbharness')
 
 
+def test_a_thread_that_dies_just_before_the_attempt_is_done_is_not_missed(tmp_path, monkeypatch):
+    final_record = AttemptState.final_record
+
+    def die_after_it(state, *arguments):
+        record = final_record(state, *arguments)
+        if record.status is Status.PASSED:
+            threads.start("watch", explode).join()
+        return record
+
+    monkeypatch.setattr(AttemptState, "final_record", die_after_it)
+    assert Rig(tmp_path, {}).run()["a"].status == "error"
+
+
 def test_a_later_error_does_not_hide_the_failure(tmp_path):
     results = Rig(tmp_path, {"execute": lambda _: Verdict(Status.FAILED, "Oops"), "tear_down": explode}).run()
     assert (results["a"].status, results["a"].reason) == ("failed", "Oops")

@@ -50,7 +50,7 @@ class Installer:
         env = self._env | self._from_pip
         restrictions = [f"-c {path}" for name in _RESTRICTIONS for path in env.get(name, "").split()]
         lines = self._lines([*requirements, *restrictions], file)
-        if any(_CHANGEABLE.search(line) or _INCLUDE.match(line) for line in lines):
+        if is_changeable(lines):
             return None
         choices = {name: value for name, value in env.items() if name.startswith(_CHOICES)}
         links = [line for line in lines if line.startswith(("-f", "--find-links"))]
@@ -93,7 +93,16 @@ class Installer:
         )
 
     def _lines(self, requirements: Sequence[str], file: Path | None) -> list[str]:
-        return _expanded([*requirements, *([f"-r {file}"] if file else [])], self._cwd, ())
+        return requirement_lines(requirements, file, self._cwd)
+
+
+def requirement_lines(requirements: Sequence[str], file: Path | None, folder: Path) -> list[str]:
+    return _expanded([*requirements, *([f"-r {file}"] if file else [])], folder, ())
+
+
+def is_changeable(lines: Sequence[str]) -> bool:
+    """Whether what these lines install can change while their text does not."""
+    return any(_CHANGEABLE.search(line) or _INCLUDE.match(line) for line in lines)
 
 
 def _expanded(lines: Sequence[str], folder: Path, within: tuple[Path, ...]) -> list[str]:
