@@ -108,3 +108,18 @@ def test_preload_is_shared_only_where_it_changes_nothing(runs):
 
 def test_a_preload_that_fails_is_a_warning(runs):
     assert "importing nonesuch raised ModuleNotFoundError" in runs["bad-preload"]["warnings"][0]
+
+
+def test_leading_imports_are_warmed_and_nothing_after_them(tmp_path):
+    # A module that the launcher imported is older than the objects that a fork's collector looks at.
+    warmed = "import gc; young = set(map(id, gc.get_objects())); is_warm = lambda m: id(vars(m)) not in young"
+    for name in "abcd":
+        imports = "import os\nfrom scipy import linalg"
+        write_notebook(tmp_path / f"{name}.ipynb", imports, warmed, "assert is_warm(linalg)")
+    write_notebook(tmp_path / "late.ipynb", "x = 1", "import numpy", warmed, "assert not is_warm(numpy)")
+    write_notebook(tmp_path / "forgot.ipynb", "import scipy.linalg", "numpy.ones(1)")
+    write_registry(tmp_path, {"notebooks": ["*.ipynb"]})
+    ended = nbharness(tmp_path, "run", "-j", 1)
+    results = stored_results(tmp_path / "reports")
+    assert [name for name in results if results[name]["status"] != "passed"] == ["forgot"], ended.stdout
+    assert "NameError" in results["forgot"]["reason"]

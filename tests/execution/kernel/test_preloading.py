@@ -106,14 +106,17 @@ def test_a_warmed_library_shows_what_a_cold_one_does(tmp_path, library):
     assert warm[1] == cold[1]
 
 
-def test_a_library_that_prints_at_import_is_left_to_the_notebook(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "source", ["print('hello')", "import warnings; warnings.warn('hello', DeprecationWarning, 2)"]
+)
+def test_a_library_that_prints_or_warns_at_import_is_left_to_the_notebook(tmp_path, monkeypatch, source):
     (tmp_path / "site").mkdir()
-    (tmp_path / "site/numpy.py").write_text("print('hello')")
+    (tmp_path / "site/numpy.py").write_text(source)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
 
     async def look(context):
         async with kernel_of(context, Notebook("n", "n.ipynb", leading_imports=("numpy",))) as kernel:
-            return (await shown_by(kernel, "import numpy"))[0], kernel.warnings
+            return "hello" in str(await shown_by(kernel, "import numpy")), kernel.warnings
 
     with machine(tmp_path, LauncherSpec(None, ("numpy",), is_automatic=True)) as context:
-        assert run(look(context)) == (["hello"], [])
+        assert run(look(context)) == (True, [])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import fnmatch
 import glob
-import importlib
 import os
 import random
 import site
@@ -98,17 +97,21 @@ class Preloaded:
             seed(generator, a, version)
 
         random.Random.seed = seed_and_note  # type: ignore[method-assign, assignment]
+        # A deprecated module blames its importer, and IPython shows that warning if the importer is a cell.
+        warnings.filterwarnings("default", category=DeprecationWarning, module=__name__)
+        as_in_a_cell = warnings.filters[0]
         out, err = _LateStream("stdout"), _LateStream("stderr")
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             for module in modules:
                 try:
-                    importlib.import_module(module)
+                    __import__(module)
                 except BaseException as error:
                     # `from matplotlib import rcParams` names no module; if it did, the cell fails.
                     is_absent = isinstance(error, ModuleNotFoundError) and error.name == module
                     if not (self._is_automatic and is_absent):
                         return f"importing {module} raised {type(error).__name__}: {error}"
         random.Random.seed = seed  # type: ignore[method-assign]
+        warnings.filters[:] = [one for one in warnings.filters if one is not as_in_a_cell]  # type: ignore[index]
         if self._is_automatic and (out.was_written_to or err.was_written_to):
             return "the modules print or warn when they are imported"
         if self._is_automatic and "matplotlib_inline.backend_inline" in sys.modules:

@@ -47,6 +47,7 @@ OWN_POOLS = {
     "numexpr": ("get_num_threads", "set_num_threads"),
     "pyarrow": ("cpu_count", "set_cpu_count"),
 }
+SET_BY_THREADPOOLCTL = "KMP_DUPLICATE_LIB_OK"  # when it is imported
 MOST_BLAS_THREADS = 64  # in NumPy's wheels
 
 
@@ -114,7 +115,10 @@ class Pools:
                 yield name, getattr(module, getter)(), getattr(module, setter)
         if self._numba_has_threads:
             yield "numba", sys.modules["numba.np.ufunc.parallel"].get_num_threads(), self._resize_numba
+        was_set = SET_BY_THREADPOOLCTL in os.environ
         controller = load_standalone("threadpoolctl", self._threadpoolctl).ThreadpoolController()
+        if not was_set:
+            os.environ.pop(SET_BY_THREADPOOLCTL, None)
         for library in controller.lib_controllers:
             yield library.internal_api, library.num_threads, library.set_num_threads
 
