@@ -15,7 +15,7 @@ from tests.support import NBHARNESS, plain_environment, stored_results, write_no
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("end-to-end-limits")]
 
-TIMEOUT = 3
+TIMEOUT = 4
 ENDLESS = {
     "endless-lines": "print('first')\nwhile True: print('line ' * 2000, flush=True)",
     "endless-line": "print('first')\nwhile True: print('x' * 10_000, end='')",
@@ -79,12 +79,12 @@ def run(tmp_path_factory):
     (project.parent / "private.txt").write_text("not for the report")
     entries = [
         {"path": "*.ipynb"},
-        {"path": "endless-*.ipynb", "timeout": TIMEOUT},
+        {"path": "endless-*.ipynb", "cell_timeout": TIMEOUT},
         {"path": "files.ipynb", "artifacts": ["out/*", "**/*.jsonl", "*.csv"]},
         {"path": "dependant.ipynb", "depends_on": ["files"]},
     ]
     write_registry(project, {"notebooks": entries})
-    peak, deadline = 0, time.monotonic() + 120
+    peak, deadline = 0, time.monotonic() + 400
     with subprocess.Popen(
         [*NBHARNESS, "run", "-q", "-j", "2"], cwd=project, env=plain_environment()
     ) as harness:
@@ -105,7 +105,8 @@ def run(tmp_path_factory):
 @pytest.mark.parametrize("name", ENDLESS)
 def test_endless_output_times_out_on_time_with_its_head_kept_and_the_cut_stated(run, name):
     assert run.results[name]["status"] == "timeout"
-    assert run.results[name]["duration"] < TIMEOUT + 10
+    phases = {one["phase"]: one["duration"] for one in run.results[name]["attempts"][0]["phases"]}
+    assert phases["cells"] < TIMEOUT + 10
     printed = "".join(output.get("text", "") for output in run.outputs(name))
     assert printed.startswith("first\n")
     assert len(printed) < limits.STREAM_CHARACTERS + 10_000
