@@ -141,7 +141,8 @@ def much_slower(notebook: NotebookResult) -> str:
 
 
 def _bar(axis: Axis, stretch: Stretch) -> Bar:
-    return Bar(stretch.kind, axis.span(stretch.started, stretch.started + stretch.duration), stretch.text)
+    kind = stretch.kind + (" narrow" if stretch.duration < axis.duration / 20 else "")
+    return Bar(kind, axis.span(stretch.started, stretch.started + stretch.duration), stretch.text)
 
 
 def _phases(attempt: Attempt) -> list[Stretch]:

@@ -51,6 +51,13 @@
     Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: link.download }).click();
   }
 
+  function nearTheScreen(element) {
+    return new Promise((resolve) => {
+      const options = { rootMargin: "600px" };
+      new IntersectionObserver((seen) => seen.some((one) => one.isIntersecting) && resolve(), options).observe(element);
+    });
+  }
+
   function loadFrameAfter(button) {
     const note = button.parentElement;
     Object.assign(note.nextElementSibling, { src: button.dataset.load, hidden: false }).focus();
@@ -76,6 +83,7 @@
         if (data.online) frame.src += "?online";
         if (data.frameHeight) frame.style.height = `${Math.min(data.frameHeight, TALLEST_FRAME)}px`;
       } else if (frame.contentWindow === source.parent && frame.dataset.library && data?.needsLibrary) {
+        await nearTheScreen(frame); // each figure runs megabytes of script
         source.postMessage({ library: await textIn(frame.dataset.library) }, "*");
       }
     }

@@ -8,6 +8,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from markupsafe import Markup
+
 from harness.files import write_whole
 from harness.report.html import templating
 
@@ -40,4 +42,6 @@ def without_scripts(html: str) -> str:
 
 
 def write_frame(path: Path, html: str, hosts: Sequence[str]) -> None:
-    write_whole(path, templating.render("frame.html", "", title=path.stem, html=html, hosts=hosts))
+    # No more is escaped than an attribute needs, since a script library is megabytes of such signs.
+    content = Markup(html.replace("&", "&amp;").replace('"', "&quot;"))
+    write_whole(path, templating.render("frame.html", "", title=path.stem, html=content, hosts=hosts))

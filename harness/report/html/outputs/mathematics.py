@@ -41,6 +41,7 @@ _NUMBERED = re.compile(r"\\begin\{(?:equation|align|gather|multline)\*?\}")
 _DEFINITION = re.compile(
     r"\\(?:(?:re)?new|provide)command\*?\s*\{?\s*\\([a-zA-Z]+|.)\s*\}?\s*(?:\[(\d)\]\s*(?:\[([^\]]*)\])?)?\s*"
 )
+_VECTOR_ARROW = re.compile("<mo[^<>]*>\\u20d7</mo>")  # some fonts put this one beside its letter
 _COLOUR = re.compile(r"\\(?:text)?color\s*(?:\[\w+\])?\{[^{}]*\}")
 
 
@@ -105,7 +106,9 @@ class Typesetter:
                     mathml = self._converter.convert_with_global_state(formula, displaystyle=display)
                 except (LatexError, UnicodeError) as error:
                     problem = str(error).split(": ", 1)[-1]
-                else:  # an equation further down has no number yet
+                else:
+                    mathml = _VECTOR_ARROW.sub('<mo stretchy="false" mathsize="65%">→</mo>', mathml)
+                    # An equation further down has no number yet.
                     return re.sub(r'(href="#([^"]*)">)\(\?\?\)', r"\1(\2)", mathml)
         return f'<code class="tex" title="Not typeset. {escape(problem)}">{escape(tex)}</code>'
 

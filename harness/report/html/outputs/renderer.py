@@ -88,7 +88,7 @@ class OutputRenderer:
         return shown + self._file_notes()
 
     def outputs(self, outputs: list[Any]) -> Markup:
-        html = []
+        html: list[str] = []
         for output in _with_scripts_joined(outputs):
             try:
                 kind, content = self._output(output)

@@ -31,6 +31,7 @@ def formulas(folder, *cells):
             ["a=b(1)", "(1)"],
         ),
         (r"$\Large \color{darkgreen} a \left< b \right>$", ["a⟨b⟩"]),
+        (r"$\vec v$", ["v→"]),
         ("From $5 to $10, or \\$3 and \\$4", []),
         ("`$a$` and\n\n```sh\necho $A $B\n```\n\n    echo $A $B", []),
         ("$a\n\nb$", []),
