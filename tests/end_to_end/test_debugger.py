@@ -17,11 +17,11 @@ from tests.support import (
 pytestmark = pytest.mark.slow
 
 SECRET = "correct-horse-battery-staple"
-TIMEOUT = 8
+TIMEOUT = 10  # for two quick cells: the notebook that it depends on has waited for the start-up
 REGISTRY = f"""
     defaults: {{secrets: [TOKEN]}}
     notebooks:
-      - {{path: raises.ipynb, timeout: {TIMEOUT}s, teardown: [touch torn-down]}}
+      - {{path: raises.ipynb, timeout: {TIMEOUT}s, teardown: [touch torn-down], depends_on: [passes]}}
       - {{path: syntax.ipynb}}
       - {{path: passes.ipynb}}
 """
