@@ -38,7 +38,6 @@ class Api:
     def __init__(self, kubeconfig: Kubeconfig, scratch: Path, masker: Masker) -> None:
         self.kubeconfig = kubeconfig
         self.masker = masker
-        self.last_answer = clock.now()
         self.last_outage = 0.0
         self._scratch = scratch
         self._clock_offset = 0.0
@@ -145,7 +144,6 @@ class Api:
         return bool(self.kubeconfig.stored_user.keys() & {"exec", "tokenFile"})
 
     def _note_answer(self, response: "BaseHTTPResponse") -> None:
-        self.last_answer = clock.now()
         with contextlib.suppress(KeyError, ValueError):
             self._clock_offset = parsedate_to_datetime(response.headers["Date"]).timestamp() - clock.now()
 

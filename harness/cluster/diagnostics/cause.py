@@ -10,6 +10,7 @@ from harness.cluster.diagnostics.crashes import Crash, first_crash
 from harness.cluster.diagnostics.evidence import Evidence, FoundObject
 from harness.cluster.diagnostics.recorder import PodHistory
 from harness.cluster.diagnostics.refusals import refusal_in
+from harness.cluster.diagnostics.runs import container_runs
 from harness.cluster.text import last_lines
 from harness.masking.masker import Masker
 from harness.model.diagnostics import EventRecord
@@ -19,6 +20,7 @@ from harness.units import format_duration
 
 UNATTENDED_SECONDS = 5  # any controller answers sooner
 GRACE_SECONDS = 30  # an evicted pod may stop this long before its status says so
+SETTLED_SECONDS = 30
 LONGEST_CAUSE = 500
 _STUCK_EVENTS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 _CRASHES = (pods.Trouble.EXITED, pods.Trouble.OUT_OF_MEMORY)
@@ -67,9 +69,11 @@ def likely_cause(evidence: Evidence, error: str, printed: str, now: float, maske
     return _shortened(next(causes, None), masker)
 
 
-def set_up_cause(evidence: Evidence, masker: Masker) -> Cause | None:
+def set_up_cause(evidence: Evidence, now: float, masker: Masker) -> Cause | None:
     """A controller's crash comes first, since it is why its webhook and its pods do not answer."""
-    suspects = [history for history, _ in evidence.pods if not history.is_ready and not history.is_deleted]
+    suspects = [
+        history for history, _ in evidence.pods if not (history.is_deleted or _has_settled(history, now))
+    ]
     crash = first_crash(suspects, evidence.logs)
     causes = chain(
         [_crashed(crash, evidence)] if crash else [],
@@ -79,6 +83,12 @@ def set_up_cause(evidence: Evidence, masker: Masker) -> Cause | None:
         _unready_pods(evidence),
     )
     return _shortened(next(causes, None), masker)
+
+
+def _has_settled(history: PodHistory, now: float) -> bool:
+    """A pod with no probe is ready for a moment between two crashes."""
+    crashed = [run.finished or 0 for run in container_runs(history.pod) if run.crash]
+    return history.is_ready and now - max(crashed, default=0) > SETTLED_SECONDS
 
 
 def _shortened(cause: Cause | None, masker: Masker) -> Cause | None:

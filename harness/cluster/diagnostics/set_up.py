@@ -54,7 +54,7 @@ class SetUpWitness:
         evidence.catch_up(self._stopped)
         evidence.take_recorded(with_logs=True)
         evidence.gather(self._log_namespaces, self._started, self._stopped, with_objects=False)
-        cause, found = set_up_cause(evidence, self._api.masker), evidence.diagnostics
+        cause, found = set_up_cause(evidence, self._api.server_time(), self._api.masker), evidence.diagnostics
         crash = cause.crash.record() if cause and cause.crash else None
         tails = [
             f"Log of {'/'.join(parts)}:\n" + "\n".join(log.splitlines()[-SHOWN_LINES:])
