@@ -1,4 +1,4 @@
-"""A report of format 1, from a real run. Every later release must read it, so it is never made anew."""
+"""Reports of each format, from real runs. Every later release must read them, so they are never made anew."""
 
 import json
 import shutil
@@ -42,3 +42,16 @@ def test_it_renders_again_with_its_notebooks_outputs(tmp_path):
     assert (rendered.returncode, rendered.stderr) == (0, "")
     assert "Hello, Ada" in (tmp_path / "again/notebooks/greet/index.html").read_text()
     assert "no data" in (tmp_path / "again/index.html").read_text()
+
+
+def test_a_log_of_format_2_gives_the_results_that_were_stored(tmp_path):
+    sample = REPOSITORY / "tests/fixtures/v2/report"
+    write_results(tmp_path, [read_results(sample)])
+    new, old = (json.loads((folder / "results.json").read_text()) for folder in (tmp_path, sample))
+    assert [(one["status"], one["cached"]) for one in old["notebooks"]] == [
+        ("passed", True),
+        ("failed", False),
+        ("xfailed", False),
+    ]
+    del old["verdict"]
+    assert holds(new, old)
