@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import limits
-from harness.notebook_file.text_formats import is_text_format, parse_text_notebook
+from harness.notebook_file.text_formats import code_cells_left_as_text, is_text_format, parse_text_notebook
 from harness.text import one_line
 from harness.units import format_bytes
 
@@ -59,12 +59,20 @@ def _read_text_notebook(path: Path) -> dict[str, Any]:
     if cause := _why_not_checked_out(text):
         raise UnreadableNotebook(cause)
     try:
-        return parse_text_notebook(text, path)
+        notebook = parse_text_notebook(text, path)
     except Exception as error:  # jupytext assumes a valid file, and fails in any way on another
         cause = one_line(str(error), 300).rstrip(".")
         raise UnreadableNotebook(
             f"jupytext can't read it ({cause}). Check its header and cell options"
         ) from None
+    has_code = any(cell["cell_type"] == "code" for cell in notebook["cells"])
+    if not has_code and (line := next(code_cells_left_as_text(notebook), None)):
+        raise UnreadableNotebook(f"none of its code would run: {why_left_as_text(line)}")
+    return notebook
+
+
+def why_left_as_text(line: int) -> str:
+    return f"the {{code-cell}} on line {line} is not run. Put it at the top level, as ```{{code-cell}}"
 
 
 def _read_ipynb(path: Path) -> dict[str, Any]:

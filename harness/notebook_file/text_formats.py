@@ -5,6 +5,7 @@ import json
 import os
 import re
 import warnings
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ _SCRIPT_MARKER = re.compile(
     re.MULTILINE,
 )
 _CHUNK = re.compile(r"^```+ *\{\w+[ ,}]", re.MULTILINE)
+_COLON_CELL = re.compile(r"\s*:{3,} *\{code-cell\}")
+_DIRECTIVE_WITH_MARKDOWN = re.compile(r"\{(?!code\b|sourcecode)")
 _LEADING_COMMENT = re.compile(rf"(?:\s|{_COMMENT})*")
 
 
@@ -37,11 +40,9 @@ def is_marked_as_notebook(path: Path) -> bool:
     try:
         if not path.is_file() or path.stat().st_size > limits.NOTEBOOK_BYTES:
             return False
-        text = path.read_text("utf-8-sig", "replace")
+        text = path.read_text("ascii", "ignore").replace("\0", "")  # the marks show in any encoding
     except OSError:
         return True  # so that it fails with its cause, and is not passed over
-    if "\0" in text[:100]:  # UTF-16: found here, so that reading it can say what is wrong
-        text = text.replace("\0", "").lstrip("\ufffd")
     if path.suffix in _WITH_CHUNKS:
         return bool(_CHUNK.search(text))
     if path.suffix not in _MARKDOWN:
@@ -95,15 +96,32 @@ def _header(text: str) -> str:
     return front_matter[1] or "" if front_matter else ""
 
 
-def _is_myst(text: str) -> bool:
-    if _MYST_HEADER.search(_header(text)):
-        return True
-    if "{code-cell}" not in text:
-        return False
+def code_cells_left_as_text(notebook: dict[str, Any]) -> Iterator[int]:
+    """Yield each one's line. jupytext and MyST-NB run only those at the top level, between backticks."""
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "markdown":
+            yield from _code_cell_lines(cell["source"], cell["metadata"]["nbharness"]["line"])
+
+
+def _code_cell_lines(markdown: str, first_line: int) -> Iterator[int]:
+    """Leaves out those that a page only shows, inside a block of code."""
+    if "{code-cell}" not in markdown:
+        return
     from jupytext.myst import get_parser
 
-    tokens = get_parser().parse(text)  # a page may only show the directive, inside another fence
-    return any(token.type == "fence" and token.info.startswith("{code-cell}") for token in tokens)
+    for token in get_parser().parse(markdown):
+        line, info = first_line + (token.map[0] if token.map else 0), token.info.strip()
+        if token.type == "inline":
+            texts = enumerate(token.content.split("\n"), line)
+            yield from (number for number, text in texts if _COLON_CELL.match(text))
+        elif token.type == "fence" and info.startswith("{code-cell}"):
+            yield line
+        elif token.type == "fence" and _DIRECTIVE_WITH_MARKDOWN.match(info):
+            yield from _code_cell_lines(token.content, line + 1)
+
+
+def _is_myst(text: str) -> bool:
+    return bool(_MYST_HEADER.search(_header(text))) or any(_code_cell_lines(text, 1))
 
 
 def _format(text: str, extension: str) -> dict[str, str]:

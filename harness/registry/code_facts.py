@@ -11,14 +11,13 @@ from functools import cache
 from typing import Any
 
 from harness.model.plan import CellRule, Notebook, Plan
-from harness.notebook_file.text_formats import is_text_format
+from harness.notebook_file.reading import why_left_as_text
+from harness.notebook_file.text_formats import code_cells_left_as_text, is_text_format
 from harness.registry.notebook_code import Cell, cells_that_run, is_in_python
 from harness.registry.schema.workload_values import NAMESPACE_NAME
 from harness.registry.sources import Sources
 
 _INLINE_PLOTS = re.compile(r"(?m)^%matplotlib +inline *(#.*)?$")
-_CODE_CELL = re.compile(r"(?m)^[ \t>]*(`{3,}|:{3,}|~{3,})\{code-cell\}")
-_SHOWN_CODE = re.compile(r"(?ms)^ *(`{3,}|~{3,}) *(?:\w+|\{code(?:-block)?\}[^\n]*)? *\n.*?^ *\1 *$")
 _FOR_A_NAMESPACE = r"(?:\w*namespace(?:_?name)?|(?:\w+_)?ns)"
 _VALUE = rf"(?P<value>{NAMESPACE_NAME})"
 _NAMESPACE_PATTERNS = [
@@ -106,13 +105,8 @@ def named_namespaces(notebook: Notebook, sources: Sources) -> dict[str, int]:
 
 
 def cells_left_as_text(path: str, sources: Sources) -> Iterator[str]:
-    """jupytext and MyST-NB run only a {code-cell} that is at the top level, between backticks."""
     source = sources.notebook(path) if is_text_format(path) else None
-    for cell in source["cells"] if source else ():
-        text = _SHOWN_CODE.sub(lambda shown: "\n" * shown[0].count("\n"), cell["source"])
-        if cell["cell_type"] == "markdown" and (directive := _CODE_CELL.search(text)):
-            line = cell["metadata"]["nbharness"]["line"] + text.count("\n", 0, directive.start())
-            yield f"the {{code-cell}} on line {line} is not run. Put it at the top level, between backticks"
+    return map(why_left_as_text, code_cells_left_as_text(source) if source else ())
 
 
 def _given_namespaces(parameters: Mapping[str, Any]) -> Iterator[str]:

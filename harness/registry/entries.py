@@ -147,7 +147,7 @@ def _paths_of(entry: Settings, tree: Tree, mistakes: Mistakes) -> list[str]:
         )
         return [located]  # its other keys are still checked
     left_out = [tree.locate(pattern) for pattern in entry.get("exclude", ())]
-    at_any_depth = [f"**/{pattern}" for pattern in left_out if "/" not in pattern]
+    at_any_depth = [f"**/{one}" for one in left_out if "/" not in one or one.startswith("**/")]
     paths = [
         path
         for path in matched

@@ -15,7 +15,9 @@ _SKIPPED_BY_NBVAL = re.compile(r"(?m)^\s*# *NBVAL_SKIP\b")
 _ASSIGNMENT = re.compile(
     r"^(?:(?:val|var|let|const) +)?([\w.]+) *(?::[^=\n]+)?(?:=(?!=)|<-) *(.*)", re.MULTILINE
 )
-_INDIRECT_IN_ANY_LANGUAGE = re.compile(r"\b(source|include|eval|exec|m?get|globals)\b *[(\"'./]|%run\b")
+_INDIRECT_IN_ANY_LANGUAGE = re.compile(
+    r"\b(source|include|eval|exec|m?get|globals)\b *[(\"'./]|%run\b|^run ", re.MULTILINE
+)
 
 
 @dataclass
@@ -92,6 +94,7 @@ def analyse(notebook: dict[str, Any], rules: Sequence[CellRule] = ()) -> Noteboo
         else:
             flow.may_read(scope, set())
     flow.finish()
+    code.used |= _words_under_markers(notebook) - code.overwritten.keys()
     return code
 
 
@@ -165,6 +168,18 @@ class _Flow:
                     self.may_read(scope_of([statement]), assigned)
                     assigned = assigned | certainly_bound(statement)
         return assigned
+
+
+def _words_under_markers(notebook: dict[str, Any]) -> set[str]:
+    """nbmake's assertions run too. And nbval's leaving a cell out makes its parameters no mistake."""
+    texts = []
+    for cell in (cell for cell in notebook["cells"] if cell["cell_type"] == "code"):
+        metadata = cell["metadata"]
+        if "nbval-skip" in metadata.get("tags", ()) or _SKIPPED_BY_NBVAL.search(cell["source"]):
+            texts.append(cell["source"])
+        if isinstance(metadata.get("nbmake"), dict):
+            texts.append(str(metadata["nbmake"].get("post_cell_execute", "")))
+    return set(re.findall(r"\w+", " ".join(texts)))
 
 
 def _first_tagged(notebook: dict[str, Any], tag: str) -> int | None:

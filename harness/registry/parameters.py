@@ -66,6 +66,18 @@ def check_overrides(
             mistakes.add(None, f'-p {name}: no selected notebook takes a parameter "{name}".{advice}')
 
 
+def left_out_notes(overrides: Mapping[str, Any], runs: list[Variant], sources: Sources) -> Iterator[str]:
+    """A value for many notebooks need not suit each, but none is dropped unsaid."""
+    left_out: dict[str, list[str]] = {}
+    for target in {run.target.name: run.target for run in runs}.values():
+        offered = target.settings.get("parameters", {}) | target.settings.get("matrix", {}) | dict(overrides)
+        for name in offered:
+            if not sources.takes(target, name):
+                left_out.setdefault(name, []).append(target.name)
+    for name, notebooks in left_out.items():
+        yield f'the parameter "{name}" is left out for {some_of(notebooks, 3)}, where no cell reads its value'
+
+
 def why_not_taken(name: str, path: str, code: NotebookCode) -> str:
     if name not in code.overwritten:
         return f'{path} takes no parameter "{name}".{_nearest(name, [code])}'
@@ -78,7 +90,7 @@ def parameter_warnings(run: Variant, options: Options, code: NotebookCode) -> It
     stated = run.target.settings.get("parameters", {}) | run.combination
     for name, value in given_values(run, options.parameter).items():
         if not code.takes(name):
-            if name in code.overwritten and name in code.read:
+            if name in code.overwritten and (name in code.read or code.hidden_from_indirect_use):
                 cell = code.overwritten[name]
                 remedy = _remedy(cell, code)
                 yield f'the parameter "{name}" is left out, as cell {cell} overwrites it. {remedy}'

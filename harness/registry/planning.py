@@ -13,7 +13,7 @@ from harness.registry.code_facts import with_code_facts
 from harness.registry.cross_checks import check_cell_rules, check_service_ports, input_warnings
 from harness.registry.dependencies import with_dependencies
 from harness.registry.mistakes import Mistakes
-from harness.registry.parameters import check_overrides, check_own_parameters, with_secrets
+from harness.registry.parameters import check_overrides, check_own_parameters, left_out_notes, with_secrets
 from harness.registry.resolve import Resolver, interpreter
 from harness.registry.runs import Variant
 from harness.registry.selection.changes import affected_by_changes
@@ -75,6 +75,7 @@ def make_plan(catalogue: Catalogue, options: Options) -> Plan:
         remainder = last_failed(runs, catalogue, plan.state_folder, options.fail_on)
         runs, may_be_empty = remainder.runs, may_be_empty and not remainder.misses_a_failure
         warnings += remainder.warnings
+    notes += left_out_notes(options.parameter, runs, sources)
     check_service_ports([notebooks[run] for run in runs], catalogue)
     return replace(
         plan,

@@ -28,6 +28,8 @@ _INDIRECT_ATTRIBUTES = {
     "user_ns",
     "user_global_ns",
     "f_globals",
+    "f_locals",
+    "run_cell_magic",
     "run_cell",
     "run_line_magic",
     "magic",
@@ -121,6 +123,8 @@ def scope_of(statements: Iterable[ast.AST]) -> Scope:
                 _note_call(node, scope)
             case ast.Attribute(attr=name):
                 scope.indirect |= name in _INDIRECT_ATTRIBUTES
+            case ast.Subscript(slice=ast.Constant(value="__main__") | ast.Name(id="__name__")):
+                scope.indirect = True  # the notebook itself, from sys.modules
             case ast.Constant(value=str(text)) if "~" in text:  # a formula, as statsmodels takes it
                 scope.read.update(_words(text))
             case ast.AugAssign(target=ast.Name(id=name)):
@@ -153,6 +157,8 @@ def _note_call(call: ast.Call, scope: Scope) -> None:
     scope.calls = True
     match call:
         case ast.Call(func=ast.Name(id="locals" | "vars" | "dir"), args=[]):
+            scope.indirect = True
+        case ast.Call(args=[ast.Constant(value="__main__")]):
             scope.indirect = True
         case ast.Call(func=ast.Attribute(attr=method)) if method in _EVALUATED_TEXT:
             scope.read.update(_words(ast.unparse(call)))

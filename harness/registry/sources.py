@@ -1,5 +1,8 @@
 """The notebooks' code, read when a parameter, a rule or a run first needs it."""
 
+import contextlib
+import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +11,14 @@ from harness.notebook_file import UnreadableNotebook, read_notebook
 from harness.registry.entries import Target
 from harness.registry.notebook_code import NotebookCode, analyse
 
+_REACHES_THE_NOTEBOOK = re.compile(rb"""(import|from) +__main__|[\[(]["']__main__["']|\.user_ns\b""")
+
 
 class Sources:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._analysed: dict[tuple[str, tuple[CellRule, ...]], NotebookCode | None] = {}
+        self._reaches_the_notebook = cache(_reaches_the_notebook)
+        self._analysed: dict[tuple[str, tuple[CellRule, ...], Path], NotebookCode | None] = {}
         self._outlines: dict[str, dict[str, Any] | None] = {}
 
     def notebook(self, path: str) -> dict[str, Any] | None:
@@ -31,16 +37,29 @@ class Sources:
 
     def code(self, target: Target) -> NotebookCode | None:
         """Return what is known of its code, as its `cells` rules leave it."""
-        key = target.path, target.rules
+        cwd = target.settings.get("cwd")
+        folder = self._root / cwd.text if cwd else (self._root / target.path).parent
+        key = target.path, target.rules, folder
         if key not in self._analysed:
             notebook = self.notebook(target.path)
             try:
-                self._analysed[key] = analyse(notebook, target.rules) if notebook else None
+                code = analyse(notebook, target.rules) if notebook else None
             except RecursionError:
-                self._analysed[key] = None
+                code = None
+            if code and any(self._reaches_the_notebook(folder, module) for module in code.imports if module):
+                code.hidden_from_indirect_use = set()
+            self._analysed[key] = code
         return self._analysed[key]
 
     def takes(self, target: Target, parameter: str) -> bool:
         """An unreadable notebook takes anything, so that its one real fault is the one reported."""
         code = self.code(target)
         return code is None or code.takes(parameter)
+
+
+def _reaches_the_notebook(folder: Path, module: str) -> bool:
+    """Whether a module or package in the working folder may read the notebook's variables."""
+    with contextlib.suppress(OSError):
+        files = (folder / f"{module}.py", *(folder / module).glob("*.py"))
+        return any(_REACHES_THE_NOTEBOOK.search(file.read_bytes()) for file in files if file.is_file())
+    return False

@@ -24,7 +24,12 @@ def run(tmp_path_factory):
     root = tmp_path_factory.mktemp("project")
     for name, cells in ROUNDABOUT.items():
         write_notebook(root / f"{name}.ipynb", *cells)
-    for name, text in {"child.py": SHOW, "script.py": PERCENT, "page.md": FAILING, "README.md": README}.items():
+    for name, text in {
+        "child.py": SHOW,
+        "script.py": PERCENT,
+        "page.md": FAILING,
+        "README.md": README,
+    }.items():
         (root / name).write_text(text)
     write_registry(
         root, "{defaults: {parameters: {region: us, n: {0: 1}}}, notebooks: ['*.ipynb', '*.py', '*.md']}"

@@ -146,3 +146,9 @@ def test_cluster_flags_apply_over_the_cluster_section(project):
     assert (plan.cluster.kind, plan.cluster.context, len(plan.warnings)) == (None, "mine", 1)
     assert len(project.mistakes(kubeconfig="missing", kubernetes_version="latest")) == 2
     assert not project.plan("notebooks: [a.ipynb]").cluster.is_named
+
+
+def test_exclude_at_any_depth_reaches_above_the_registry(project):
+    project.notebooks("docs/a", "docs/drafts/b")
+    project.file("ci/notebooks.yaml", "notebooks: [{path: ../docs, exclude: '**/drafts/*'}]")
+    assert project.names(registry=project.root / "ci/notebooks.yaml") == ["../docs/a"]

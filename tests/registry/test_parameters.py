@@ -4,6 +4,7 @@ from harness.model.plan import FromEnv, Workload
 from harness.notebook_file import read_notebook
 from harness.registry import sources
 from harness.registry.notebook_code import analyse
+from harness.text import some_of
 from tests.registry.project import parameters
 from tests.registry.test_commands import invoke
 from tests.support import code, markdown
@@ -197,6 +198,11 @@ GIVEN_BY = {
         ["def show():\n  print(region)", "show()", "region = other()"],
         ["def load():\n  global region\n  region = region or 'eu'"],
         ["%run child.ipynb"],
+        ["run -i child.py"],
+        ['getattr(sys.modules[__name__], "region")'],
+        ['importlib.import_module("__main__").region'],
+        ['get_ipython().run_cell_magic("time", "", "print(region)")'],
+        [code("print(region)", "nbval-skip")],
         ['get_ipython().run_line_magic("run", "-i child.py")'],
         ['exec(open("child.py").read())'],
         ['frame.query("area == @region")'],
@@ -218,6 +224,7 @@ def test_a_value_arrives_wherever_code_may_see_it(project, cells):
     [
         ['region = "eu"', "print(region)"],
         ['region = "eu"', "%run child.ipynb\nprint(region)"],
+        ['region = "eu"', "%run child.ipynb"],
         ['if fast:\n  region = "eu"\nelse:\n  region = "asia"', "print(region)"],
         ['def show():\n  print(region)\nregion = "eu"', "show()"],
     ],
@@ -285,3 +292,23 @@ def test_none_in_the_registry_gets_that_warning_unless_quoted(project):
         "a"
     ].warnings
     assert warning.startswith('the parameter "a" is the text "None". Write null')
+
+
+@pytest.mark.parametrize("file", ["docs/helper.py", "docs/helper/settings.py"])
+def test_a_value_arrives_where_a_module_beside_the_notebook_reads_it(project, file):
+    project.notebook("docs/a", "import helper")
+    registry = "notebooks: [{path: docs/a.ipynb, parameters: {region: us}}]"
+    project.file(file, 'if __name__ == "__main__":\n  pass')
+    assert "takes no parameter" in project.mistake(registry)
+    project.file(file, "from __main__ import region")
+    assert project.planned(registry)["docs/a"].parameters == {"region": "us"}
+
+
+def test_a_note_names_the_notebooks_that_a_shared_value_does_not_reach(project):
+    project.notebook("a", "print(n, m)")
+    project.notebook("b", "seed = 1\nprint(seed, n)")
+    registry = "{defaults: {parameters: {n: 1, typo: 1}, matrix: {seed: [7]}}, notebooks: '*.ipynb'}"
+    assert project.plan(registry, parameter=[("m", "2")]).notes == tuple(
+        f'the parameter "{name}" is left out for {notebooks}, where no cell reads its value'
+        for name, notebooks in [("typo", some_of(["a", "b"])), ("seed", some_of(["a", "b"])), ("m", "b")]
+    )

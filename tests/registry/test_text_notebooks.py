@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.notebook_file import UnreadableNotebook, read_notebook
 from tests.registry.test_commands import invoke
 from tests.support import code
 from tests.text_notebooks import MYST, PERCENT, README, SAMPLES
@@ -114,3 +115,24 @@ def test_init_writes_globs_and_the_projects_environment(docs):
     planned = docs.planned()
     assert (len(planned), planned["docs/new"].tags) == (10, ("docs",))
     assert {run.python for run in planned.values()} == {str(docs.root / ".venv/bin/python")}
+
+
+@pytest.mark.parametrize("header", ["", "---\nkernelspec: {name: python3, display_name: P}\n---\n"])
+@pytest.mark.parametrize(
+    ("before", "cell"),
+    [
+        ("", ":::{code-cell} python\n1 / 0\n:::\n"),
+        ("```{note}\nA\n```\n", ":::{code-cell}\n1 / 0\n:::\n```{note}\nB\n```\n"),
+        ("````{note}\n", "```{code-cell}\n1 / 0\n```\n````\n"),
+        ("", "- ```{code-cell}\n  1 / 0\n  ```\n"),
+    ],
+)
+def test_a_page_whose_only_code_would_not_run_never_passes(project, header, before, cell):
+    above = f"{header}\n# Title\n\n{before}"
+    project.file("a.md", above + cell)
+    project.notebook("b")
+    assert project.names("notebooks: ['*.md', b.ipynb]") == ["a", "b"]
+    with pytest.raises(
+        UnreadableNotebook, match=f"none of its code would run.* line {above.count(chr(10)) + 1} "
+    ):
+        read_notebook(project.root / "a.md")

@@ -11,6 +11,7 @@ from harness.errors import UsageError
 from harness.globs import composed, covers, input_pattern, is_glob
 from harness.model.event_log import is_report
 from harness.model.plan import Notebook
+from harness.notebook_file.text_formats import is_text_format
 from harness.registry.catalogue import Catalogue
 from harness.registry.dependencies import dependants_of, reachable
 from harness.registry.entries import find_targets
@@ -18,6 +19,7 @@ from harness.registry.loading import Registry, parse_registry
 from harness.registry.mistakes import Mistakes
 from harness.registry.runs import Variant, expand
 from harness.registry.selection import git
+from harness.registry.sources import Sources
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ def affected_by_changes(
     changes = git.changes_since(ref, catalogue.tree.root)
     files = ChangedFiles(catalogue.tree.root, changes.paths)
     changed = {run for run, notebook in notebooks.items() if _uses_changed_file(run, notebook, files)}
+    changed |= {run for run in notebooks if _loads_changed_file(run.target.path, catalogue.sources, files)}
     cluster = catalogue.registry.cluster
     config = (cluster.get("kind") or {}).get("config")
     cluster_changed = bool(config and files.claim(catalogue.tree.locate(config.text)))
@@ -89,6 +92,14 @@ def _uses_changed_file(run: Variant, notebook: Notebook, files: ChangedFiles) ->
     changed = [path for path in used if files.claim(path)]
     # A workload with no inputs tests the cluster and its images, which git can't see.
     return bool(changed or (notebook.workload and not notebook.inputs))
+
+
+def _loads_changed_file(path: str, sources: Sources, files: ChangedFiles) -> bool:
+    """A MyST cell may take its source from a file."""
+    notebook = sources.notebook(path) if is_text_format(path) else None
+    loaded = [cell["metadata"].get("load") for cell in notebook["cells"]] if notebook else []
+    paths = [os.path.join(os.path.dirname(path), file) for file in loaded if isinstance(file, str)]
+    return bool([file for file in paths if files.claim(file)])
 
 
 def _registry_at(commit: str, file: Path) -> Registry:

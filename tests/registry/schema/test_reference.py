@@ -66,5 +66,5 @@ def test_the_reference_lists_exactly_the_schemas_keys(heading, keys):
     section = (
         (REPOSITORY / "docs/registry.md").read_text("utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
     )
-    first_columns = " ".join(re.findall(r"(?m)^\| (`.*?) \|", section))
+    first_columns = " ".join(re.findall(r"(?m)^\| (\[?`.*?) \|", section))
     assert sorted(re.findall(r"`(.+?)`", first_columns)) == sorted(keys)

@@ -125,3 +125,14 @@ def test_a_changed_service_counts_for_those_that_need_it(branch):
     git(branch.root, "commit", "-am", "a service")
     assert branch.names(f"\n{registry}", changed_since="HEAD") == []
     assert branch.names(registry.replace("serve}", "serve -v}"), changed_since="HEAD") == ["plot"]
+
+
+def test_a_file_that_a_myst_cell_loads_counts(branch):
+    branch.file("x/page.md", "```{code-cell}\n:load: snippet.py\n```\n")
+    branch.file("x/snippet.py", "x = 1")
+    branch.registry("notebooks: [x/page.md]")
+    git(branch.root, "add", ".")
+    git(branch.root, "commit", "-m", "page")
+    assert branch.names(changed_since="HEAD") == []
+    branch.file("x/snippet.py", "1 / 0")
+    assert branch.names(changed_since="HEAD") == ["x/page"]
