@@ -15,8 +15,7 @@ def line_in_file(path: Path, cell: int, line: int | None) -> int:
     All count from 1. The JSON is walked rather than searched, since outputs and other cells repeat code.
     """
     try:
-        data = path.read_bytes()
-        text = data.decode(json.detect_encoding(data), "replace")
+        text = path.read_text("utf-8", "replace")
         cells = list(_items(text, _member(text, text.index("{"), "cells")))
         if not 1 <= cell <= len(cells):
             return 1

@@ -49,7 +49,7 @@ def test_a_failure_is_annotated_at_its_line_relative_to_the_workspace(tmp_path, 
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize(("line", "marker"), [(2, "# !"), (1, "x = 1"), (None, "x = 1"), (99, "# !")])
 def test_the_line_is_found_in_files_as_people_save_them(tmp_path, encoding, line, marker):
     text = notebook_text(indent=2).replace("\n", "\r\n")
