@@ -26,6 +26,7 @@ ATTEMPT = "nbharness/attempt"
 PROCESS = "nbharness/process"  # machine/pid/start: decides on the same machine, at once
 HEARTBEAT = "nbharness/heartbeat"  # by the server's clock: decides on any other machine
 PROJECT = "nbharness/project"  # a digest of the host, the user and the registry's folder
+HELD_BY = "nbharness/held-by"  # on a named namespace: the run that has an attempt in it
 KEPT = "nbharness/kept"  # its attempt is over, so its pods will not make way
 
 HEARTBEAT_SECONDS = 60
@@ -70,14 +71,13 @@ def notebook_mark(api: Api, notebook: str) -> str:
     return api.masker.mask(notebook).encode(errors="replace").decode()
 
 
+def signs_of_life(api: Api) -> dict[str, str]:
+    return {PROCESS: _process_mark(os.getpid()), HEARTBEAT: str(round(api.server_time()))}
+
+
 def marks(api: Api, run_id: str, root: Path, notebook: str) -> Json:
     """The metadata that makes a namespace ours to delete."""
-    annotations = {
-        NOTEBOOK: notebook_mark(api, notebook),
-        PROJECT: project_mark(root),
-        PROCESS: _process_mark(os.getpid()),
-        HEARTBEAT: str(round(api.server_time())),
-    }
+    annotations = {NOTEBOOK: notebook_mark(api, notebook), PROJECT: project_mark(root), **signs_of_life(api)}
     return {"labels": {MANAGED_BY: "nbharness", RUN: run_label(run_id)}, "annotations": annotations}
 
 
@@ -185,6 +185,17 @@ def is_of_dead_run(namespace: Json, server_time: float) -> bool:
     if match := re.fullmatch(rf"{_machine()}/([0-9]{{1,9}})/.*", mark):
         with contextlib.suppress(psutil.AccessDenied, PermissionError):
             return _process_mark(int(match[1])) != mark
+    return _is_silent(annotations, server_time)
+
+
+def holder(namespace: Json, server_time: float) -> str:
+    """The run that is using a named namespace. One that is frozen, or failed to let go, loses it in time."""
+    annotations = namespace["metadata"].get("annotations") or {}
+    has_lapsed = _is_silent(annotations, server_time) or is_of_dead_run(namespace, server_time)
+    return "" if has_lapsed else str(annotations.get(HELD_BY, ""))
+
+
+def _is_silent(annotations: dict[str, str], server_time: float) -> bool:
     heartbeat = annotations.get(HEARTBEAT, "")
     return heartbeat.isdecimal() and server_time - int(heartbeat) > DEAD_AFTER_SECONDS
 

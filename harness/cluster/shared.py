@@ -19,7 +19,6 @@ from harness.cluster.kind.cluster import KindCluster
 from harness.cluster.lease import Lease
 from harness.cluster.monitor import Monitor
 from harness.cluster.parallel import wait_for
-from harness.cluster.tenancy.fresh import FreshNamespace
 from harness.cluster.tenancy.kept import replace_kept
 from harness.errors import HarnessError, InfrastructureError
 from harness.masking.masker import Masker
@@ -256,7 +255,7 @@ class SharedCluster:
     def _renew_heartbeats(self, api: Api) -> None:
         for lease in self._leases:
             is_in_use = lease.is_kept or not lease.is_released
-            if is_in_use and isinstance(lease.tenancy, FreshNamespace) and not self._closing.is_set():
+            if is_in_use and lease.tenancy.is_marked and not self._closing.is_set():
                 try:
                     namespaces.mark_alive(api, lease.namespace)
                 except ApiError as error:

@@ -22,6 +22,7 @@ class Tenancy(ABC):
     def __init__(self, context: LeaseContext, notebook: Notebook, name: str) -> None:
         self.name = name
         self.is_entered = False
+        self.is_marked = False  # the namespace has this run's heartbeat
         self.may_be_left = False  # from the first change to the cluster until its undoing is granted
         self.deletion_error = ""
         self.cleaned_up = threading.Event()  # nothing more will be asked of the server

@@ -36,6 +36,13 @@ def follow_accounts(items: Sequence[Json], namespace: str) -> list[Json]:
     for item in items:
         subjects = item.get("subjects") if item["kind"] in _BINDINGS else None
         if isinstance(subjects, list) and (followed := [*map(moved, subjects)]) != subjects:
+            if item["kind"] == "ClusterRoleBinding":  # a notebook that names their namespace still uses them
+                followed += [one for one in subjects if one not in followed and _stays(one)]
             item["subjects"] = followed
             changed.append(item)
     return changed
+
+
+def _stays(subject: Json) -> bool:
+    """Whether it is still there, in the namespace that it was written for."""
+    return bool(subject["kind"] == "Group" or subject["name"].rpartition(":")[2] == "default")

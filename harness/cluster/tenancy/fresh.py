@@ -29,7 +29,7 @@ class FreshNamespace(Tenancy):
                 raise WorkloadFailed(f"workload.namespace was refused: {error}") from None
             if error.status != 409:  # the name is ours alone, so an earlier try got through
                 raise
-        self.is_entered = True
+        self.is_entered = self.is_marked = True
         namespaces.await_service_account(self._api, self.name, stopped)
 
     def is_new(self, item: Json) -> bool:

@@ -80,7 +80,10 @@ class Inventory:
         )
 
     def pods_under(self, tops: Iterable[Found]) -> list[Found]:
-        """The pods that go when these do."""
+        return [one for one in self.going_with(tops) if one.resource.plural == "pods"]
+
+    def going_with(self, tops: Iterable[Found]) -> list[Found]:
+        """These, and all that Kubernetes deletes for want of an owner once they are gone."""
         going, size = {top.uid for top in tops}, 0
         while len(going) > size:
             size = len(going)
@@ -88,7 +91,7 @@ class Inventory:
                 makers = {maker["uid"] for maker in found.metadata.get("ownerReferences") or []}
                 if makers and makers <= going:
                     going.add(uid)
-        return [one for uid, one in self.objects.items() if uid in going and one.resource.plural == "pods"]
+        return [one for uid, one in self.objects.items() if uid in going]
 
 
 def take_inventory(api: Api, namespace: str, stopped: threading.Event) -> Inventory:

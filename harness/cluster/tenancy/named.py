@@ -24,7 +24,10 @@ TERMINATION_SECONDS = 120
 
 
 class NamedNamespace(Tenancy):
-    """`enter` lists what it holds, and only what is not on that list is judged, named or deleted."""
+    """`enter` lists what it holds, and only what is not on that list is judged, named or deleted.
+
+    So attempts take turns: by a lock within a run, and by an annotation on the namespace between runs.
+    """
 
     def __init__(self, context: LeaseContext, notebook: Notebook, name: str) -> None:
         super().__init__(context, notebook, name)
@@ -32,6 +35,7 @@ class NamedNamespace(Tenancy):
         self._cleans = bool(context.spec.kind) if self._spec.clean is None else self._spec.clean
         self._turn = context.turns.setdefault(name, threading.Lock())
         self._has_turn = False
+        self._run = namespaces.run_label(context.run_id)
         self._before = Inventory()
         self._since = 0.0  # by the server's clock
         self._old_labels: dict[str, str | None] = {}  # of those that we changed
@@ -42,7 +46,7 @@ class NamedNamespace(Tenancy):
                 raise InfrastructureError("stopped")
         self._has_turn = True
         try:
-            self._find_or_create(stopped)
+            self._set_labels(self._await_other_runs(stopped))
         except ApiError as error:
             if error.status in (400, 403, 422) and not isinstance(error, AccessDenied):
                 raise WorkloadFailed(f"workload.namespace was refused: {error}") from None
@@ -65,13 +69,57 @@ class NamedNamespace(Tenancy):
     def vacate(self) -> None:
         self._move_out(deletes=self._cleans)
 
-    def _find_or_create(self, stopped: threading.Event) -> None:
-        run, deadline = namespaces.run_label(self._context.run_id), time.monotonic() + TERMINATION_SECONDS
+    def _await_other_runs(self, stopped: threading.Event) -> Json:
+        """Return the namespace's metadata, once it is this run's to use."""
+        has_warned = False
+        while True:
+            found = self._find_or_create(stopped)
+            metadata = found["metadata"]
+            holder = namespaces.holder(found, self._api.server_time())
+            if holder in ("", self._run):
+                if self._hold(metadata):
+                    return dict(metadata)
+            elif not has_warned:
+                has_warned = True
+                self._context.warn(
+                    f"{self._notebook.name} waits for namespace {self.name}, which run {holder} is using."
+                )
+            if stopped.wait(0.3):
+                raise InfrastructureError("stopped")
+
+    def _hold(self, metadata: Json) -> bool:
+        """Return False if the namespace has changed since it was read."""
+        marks: Json = {namespaces.HELD_BY: self._run, **namespaces.signs_of_life(self._api)}
+        if (metadata.get("annotations") or {}).get(CREATED_BY, self._run) != self._run:
+            marks[CREATED_BY] = None  # now two runs have used it, so neither may delete it
+        try:
+            namespaces.patch(
+                self._api, self._path, {"annotations": marks, "resourceVersion": metadata["resourceVersion"]}
+            )
+            self.is_marked = True
+        except ApiError as error:
+            if error.status in (404, 409):
+                return False
+            if error.is_transient:
+                raise
+            self._context.warn(f"Other runs cannot tell that namespace {self.name} is in use: {error}.")
+        return True
+
+    def _let_go(self) -> None:
+        self.is_marked = False
+        marks = dict.fromkeys((namespaces.HELD_BY, namespaces.PROCESS, namespaces.HEARTBEAT))
+        try:
+            namespaces.patch(self._api, self._path, {"annotations": marks}, retry_seconds=2)
+        except ApiError as error:  # the marks lapse by themselves
+            log.warning("namespace %s is still marked as in use: %s", self.name, error)
+
+    def _find_or_create(self, stopped: threading.Event) -> Json:
+        deadline = time.monotonic() + TERMINATION_SECONDS
         while not (found := namespaces.find(self._api, self.name, stopped=stopped)) or pods.is_leaving(found):
             if not found:
                 metadata = {
                     "name": self.name,
-                    "annotations": {CREATED_BY: run},
+                    "annotations": {CREATED_BY: self._run},
                     "labels": dict(self._spec.labels),
                 }
                 self._context.created.add(self.name)
@@ -84,9 +132,10 @@ class NamedNamespace(Tenancy):
                 raise InfrastructureError(
                     namespaces.why_stuck(found) or f"{self.name} is still being deleted"
                 )
-        labels, annotations = (found["metadata"].get(key) or {} for key in ("labels", "annotations"))
-        if annotations.get(CREATED_BY, run) != run:  # now two runs use it, so neither may delete it
-            namespaces.patch(self._api, self._path, {"annotations": {CREATED_BY: None}})
+        return found
+
+    def _set_labels(self, metadata: Json) -> None:
+        labels = metadata.get("labels") or {}
         if wanted := {key: value for key, value in self._spec.labels.items() if labels.get(key) != value}:
             namespaces.patch(self._api, self._path, {"labels": wanted})
             self._old_labels = {key: labels.get(key) for key in wanted}
@@ -98,6 +147,8 @@ class NamedNamespace(Tenancy):
             if self.is_entered:
                 now = take_inventory(self._api, self.name, self._context.ended)
                 appeared = [found for found in now.tops() if self._has_appeared(found)]
+                if self._cleans:
+                    appeared = self._without_adopters(appeared, now)
                 if deletes:
                     self._delete(appeared, now.pods_under(appeared))
                 elif appeared:
@@ -109,8 +160,26 @@ class NamedNamespace(Tenancy):
                 )
         finally:
             self.may_be_left = False
+            if self.is_marked:
+                self._let_go()
             if self._has_turn:
                 self._turn.release()
+
+    def _without_adopters(self, tops: list[Found], now: Inventory) -> list[Found]:
+        """Kubernetes would delete an old object along with a new one that has become its owner."""
+        old = self._before.objects.keys()
+        if old.isdisjoint(one.uid for one in now.going_with(tops)):
+            return tops
+        rest: list[Found] = []
+        for top in tops:
+            if adopted := [str(one) for one in now.going_with([*rest, top]) if one.uid in old]:
+                self._context.warn(
+                    f"Left {top} in namespace {self.name}: it owns {some_of(adopted)}, from before "
+                    f"{self._notebook.name} ran."
+                )
+            else:
+                rest.append(top)
+        return rest
 
     def _has_appeared(self, found: Found) -> bool:
         """When in doubt, it was there before."""
@@ -168,6 +237,7 @@ def remove_if_unused(context: LeaseContext, name: str) -> None:
         return
     # With a fresh one's marks, the run waits for it as for those. The version guards against a newcomer.
     marks = namespaces.marks(api, context.run_id, context.root, "")
+    marks["annotations"][namespaces.HELD_BY] = namespaces.run_label(context.run_id)
     namespaces.patch(
         api, f"{namespaces.PATH}/{name}", {**marks, "resourceVersion": metadata["resourceVersion"]}
     )

@@ -3,6 +3,7 @@
 Waiting that can end by itself is no obstacle: a pull under way, a node that is being added, a queue.
 """
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -58,7 +59,7 @@ def find_obstacles(
     capacity: ClusterCapacity,
     changed: Mapping[str, float],
 ) -> Iterator[Obstacle]:
-    """`own` are all the attempt's pods that exist. `changed` says, by name, when each last changed."""
+    """`own` are all the attempt's pods that exist. `changed` says, by name, when their containers changed."""
     about: dict[str, list[EventRecord]] = defaultdict(list)
     for event in events:
         about[event.object].append(event)
@@ -69,13 +70,14 @@ def find_obstacles(
     live = [pod for pod in own if not pods.has_ended(pod)]
     placed = [pod for pod in live if pod["spec"].get("nodeName")]
     nodes = _Nodes(capacity, placed)
+    arrivals = _arrivals(live, about)
     for pod in live:
-        if not pods.is_leaving(pod):
+        if not pods.is_leaving(pod) and not _awaits_volume(pod, about):
             born = _created(pod)  # an earlier pod may have had its name
             said = [event for event in about[f"Pod/{pod['metadata']['name']}"] if event.time >= born]
             yield from _without_node(pod, said, nodes)
             yield from _not_starting(pod, said, changed.get(pod["metadata"]["name"], 0))
-            yield from _crash_loops(pod)
+            yield from _crash_loops(pod, max((arrivals.get(gang, 0) for gang in _gangs(pod)), default=0))
     for maker, said in about.items():
         yield from _refusals(maker, said, made.get(maker, []), placed)
     for maker, its_pods in made.items():
@@ -111,15 +113,46 @@ def _holds(offered: Amounts, asked: Amounts) -> bool:
     return all(amount <= offered.get(name, 0) for name, amount in asked.items())
 
 
+def _gangs(pod: Json) -> set[str]:
+    labels = pod["metadata"].get("labels") or {}
+    return {labels[key] for key in _GANG_LABELS if key in labels}
+
+
 def _other_gangs(placed: list[Json], waiting: list[Json]) -> list[Json]:
     """The pods of one training job wait for each other, so none of them makes way for another."""
+    theirs = set[str]().union(*map(_gangs, waiting))
+    return [pod for pod in placed if not _gangs(pod) & theirs]
 
-    def gangs(pod: Json) -> set[str]:
-        labels = pod["metadata"].get("labels") or {}
-        return {labels[key] for key in _GANG_LABELS if key in labels}
 
-    theirs = set[str]().union(*map(gangs, waiting))
-    return [pod for pod in placed if not gangs(pod) & theirs]
+def _arrivals(live: list[Json], about: Mapping[str, list[EventRecord]]) -> dict[str, float]:
+    """By gang, when its last pod first started; infinite while one waits for a pull or a new node."""
+    arrivals: dict[str, float] = {}
+    for pod in live:
+        statuses = [status for _, _, status in pods.containers(pod)]
+        if pods.is_leaving(pod) or any(status.get("restartCount") for status in statuses):
+            continue
+        running = [state["running"] for s in statuses if "running" in (state := s.get("state") or {})]
+        when = max((pods.timestamp(state.get("startedAt")) for state in running), default=0)
+        has_node = pod["spec"].get("nodeName") or _is_node_coming(about[f"Pod/{pod['metadata']['name']}"])
+        if has_node and not running and pods.phase(pod) == "Pending":
+            when = math.inf
+        arrivals |= {gang: max(when, arrivals.get(gang, 0)) for gang in _gangs(pod)}
+    return arrivals
+
+
+def _is_node_coming(events: list[EventRecord]) -> bool:
+    return _last(events, *_NODE_COMING) > _last(events, *_NO_NODE_COMING)
+
+
+def _awaits_volume(pod: Json, about: Mapping[str, list[EventRecord]]) -> bool:
+    """A provisioner has begun on one of its claims, which takes minutes for a network file system."""
+    if "unbound immediate" not in (pods.why_unschedulable(pod) or ""):
+        return False
+    claims = [volume.get("persistentVolumeClaim") for volume in pod["spec"].get("volumes") or []]
+    return any(
+        _last(events, "Provisioning") > _last(events, "ProvisioningFailed", "ProvisioningSucceeded")
+        for events in (about[f"PersistentVolumeClaim/{claim['claimName']}"] for claim in claims if claim)
+    )
 
 
 def _created(pod: Json) -> float:
@@ -134,7 +167,7 @@ def _without_node(pod: Json, events: list[EventRecord], nodes: _Nodes) -> Iterat
     why, spec = pods.why_unschedulable(pod), pod["spec"]
     if not why or pod["status"].get("nominatedNodeName"):
         return
-    if _last(events, *_NODE_COMING) > _last(events, *_NO_NODE_COMING):
+    if _is_node_coming(events):
         return
     if pods.lacks_room(pod):
         if nodes.will_hold(pod) or (_has_queue(pod) and nodes.could_ever_hold(pod)):
@@ -178,12 +211,14 @@ def _not_starting(pod: Json, events: list[EventRecord], changed: float) -> Itera
         )
 
 
-def _crash_loops(pod: Json) -> Iterator[Obstacle]:
-    """One crash is no loop: the second try may succeed."""
+def _crash_loops(pod: Json, gang_arrived: float) -> Iterator[Obstacle]:
+    """One crash is no loop: the second try may succeed. Nor is a crash for want of a peer that was late."""
     for container, _, status in pods.containers(pod):
         state, restarts = status.get("state") or {}, status.get("restartCount", 0)
         is_held_back = (state.get("waiting") or {}).get("reason") == "CrashLoopBackOff"
-        if restarts and (is_held_back or (state.get("terminated") or {}).get("exitCode")):
+        crash = ((status.get("lastState") or {}) if is_held_back else state).get("terminated") or {}
+        is_too_early = pods.timestamp(crash.get("finishedAt")) < gang_arrived
+        if restarts and (is_held_back or crash.get("exitCode")) and not is_too_early:
             ending = pods.container_state({"state": status.get("lastState")} if is_held_back else status)
             text = f"keeps crashing: container {container} {ending}, {counted(restarts, 'restart')}"
             yield Obstacle(Hindrance.CRASH_LOOP, "Pod", pod["metadata"]["name"], "CrashLoopBackOff", text)

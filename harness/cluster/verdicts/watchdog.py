@@ -79,7 +79,7 @@ class Watchdog:
         self._stopped = threading.Event()
         self._lock = threading.Lock()
         self._pods: dict[str, Json] = {}
-        self._changed: dict[str, float] = {}  # by name, on the server's clock
+        self._changed: dict[str, float] = {}  # when its containers did; by name, on the server's clock
         self._said: set[Hashable] = set()
         self._clocks: dict[tuple[Hindrance, str, str], _Clock] = {}
         self._resources: list[Resource] = []
@@ -104,7 +104,9 @@ class Watchdog:
                 self._pods.pop(uid, None)
                 self._changed.pop(name, None)
                 return
-            self._pods[uid], self._changed[name] = pod, self._api.server_time()
+            before, self._pods[uid] = self._pods.get(uid), pod
+            if not before or [*pods.containers(before)] != [*pods.containers(pod)]:
+                self._changed[name] = self._api.server_time()
         problem = None if pods.is_leaving(pod) else pods.problem(pod)
         if problem and problem.trouble is not pods.Trouble.UNSCHEDULABLE:
             self.say(f"pod {name} {problem.text}", (uid, problem.trouble))

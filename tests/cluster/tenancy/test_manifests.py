@@ -79,7 +79,7 @@ def test_bindings_follow_the_service_account_and_a_namespace_is_explained(plane,
         binding(
             "RoleBinding", account("spark", "team"), account("default", "team"), account("spark", "ops"), user
         ),
-        binding("ClusterRoleBinding", account("spark", "team")),
+        binding("ClusterRoleBinding", account("spark", "team"), account("default", "default")),
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "spark", "namespace": "team"}},
     ]
     (tmp_path / "rbac.json").write_text(json.dumps({"kind": "List", "items": items}))
@@ -96,7 +96,7 @@ def test_bindings_follow_the_service_account_and_a_namespace_is_explained(plane,
     ]
     wide = plane.call("GET", f"{rbac}/clusterrolebindings/bound-{ours}")
     assert (
-        wide["subjects"] == [account("spark", ours)]
+        wide["subjects"] == [account("spark", ours), account("default", ours), account("default", "default")]
         and wide["metadata"]["ownerReferences"][0]["name"] == ours
     )
     assert not plane.call("GET", "/api/v1/namespaces/team")

@@ -125,6 +125,41 @@ def test_the_next_attempt_there_waits_for_the_clean_up_of_the_last(plane, run):
     assert place.names("configmaps") == []
 
 
+def test_two_runs_take_turns_and_a_frozen_one_holds_nothing(plane, start_run):
+    place, one, other = Place(plane).create(), start_run(), start_run()
+    alive = namespaces.signs_of_life(one.cluster._context.api)
+    dead = alive | {namespaces.HELD_BY: "frozen", namespaces.HEARTBEAT: "0"}
+    plane.call("PATCH", f"{namespaces.PATH}/{place.name}", {"metadata": {"annotations": dead}})
+    spec = NamespaceSpec(place.name, clean=True)
+    first, second = one.open(namespace=spec), other.lease(namespace=spec)
+    opening = threading.Thread(target=second.open, args=[other.stopped], daemon=True)
+    opening.start()
+    assert f"waits for namespace {place.name}" in wait_until(lambda: other.warnings)[0]
+    place.add("configmaps", "first")
+    assert not second.tenancy.is_entered
+    release(one, first)
+    opening.join(60)
+    place.add("configmaps", "second")
+    one.cluster.close(None)
+    assert place.names("configmaps") == ["second"]
+    release(other, second)
+    assert not place.metadata.get("annotations") and not one.warnings
+
+
+def test_what_has_become_the_owner_of_an_old_object_is_left(plane, run):
+    place = Place(plane).create()
+    place.add("secrets", "old")
+    lease = run.open(namespace=NamespaceSpec(place.name, clean=True))
+    place.add("configmaps", "plain")
+    uid = place.add("configmaps", "adopter")["metadata"]["uid"]
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "adopter", "uid": uid}
+    plane.call("PATCH", f"{place.path('secrets')}/old", {"metadata": {"ownerReferences": [owner]}})
+    release(run, lease)
+    assert (place.names("configmaps"), place.names("secrets")) == (["adopter"], ["old"])
+    [warning] = run.warnings
+    assert "Left ConfigMap adopter" in warning and "owns Secret old" in warning
+
+
 def test_a_rerun_takes_the_place_of_what_its_project_kept(plane, start_run, tmp_path):
     (tmp_path / "other").mkdir()
     first, stranger = start_run(), Run(tmp_path / "other", ClusterSpec(kubeconfig=plane.kubeconfig)).start()

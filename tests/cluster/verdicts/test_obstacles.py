@@ -1,10 +1,13 @@
 """The waits that no test cluster can show: slow pulls, autoscalers and other schedulers' queues."""
 
+from itertools import count
+from unittest.mock import Mock
+
 import pytest
 
 from harness.cluster import pods
 from harness.cluster.verdicts.obstacles import find_obstacles
-from harness.cluster.verdicts.watchdog import pods_summary
+from harness.cluster.verdicts.watchdog import Watchdog, pods_summary
 from harness.model.capacity import ClusterCapacity, ClusterNode, PodRequest
 from harness.model.diagnostics import EventRecord
 from tests.cluster.support import GPU, container, pod
@@ -61,6 +64,15 @@ def said(*reasons, about="Pod/p", message=""):
     ]
 
 
+def launcher(crashed=5):
+    return waiting("CrashLoopBackOff", restarts=2, last=exited(1, crashed), name="launcher", labels=GANG)
+
+
+def claiming():
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    return unplaced("pod has unbound immediate PersistentVolumeClaims", volumes=volumes)
+
+
 def quota(requested):
     message = (
         f"Error creating: exceeded quota: q, requested: cpu={requested}, used: cpu=1, limited: cpu=1500m"
@@ -98,6 +110,18 @@ def quota(requested):
         ([in_state(exited(1, 5), "Failed"), in_state(exited(1, 6), "Failed", name="peer")], [], None),
         ([in_state(exited(1, 5), "Failed"), running(name="again", second=15)], [], None),
         ([in_state(exited(1, 5), "Failed"), in_state(exited(1, 20), "Failed", second=15)], [], "BackOff"),
+        ([launcher(), waiting("ContainerCreating", labels=GANG)], said("Pulling"), None),
+        ([launcher(), waiting("ContainerCreating")], said("Pulling"), "CrashLoopBackOff"),
+        ([launcher(), unplaced(NO_ROOM, labels=GANG)], said("TriggeredScaleUp"), None),
+        ([launcher(5), in_state({"running": {"startedAt": at(9)}}, labels=GANG)], [], None),
+        ([launcher(20), in_state({"running": {"startedAt": at(9)}}, labels=GANG)], [], "CrashLoopBackOff"),
+        ([claiming()], [], "Pending"),
+        ([claiming()], said("Provisioning", about="PersistentVolumeClaim/data"), None),
+        (
+            [claiming()],
+            said("Provisioning", "ProvisioningFailed", about="PersistentVolumeClaim/data"),
+            "Pending",
+        ),
         ([], quota(1), "FailedCreate"),
         ([running()], quota(1), None),
         ([running()], quota(2), "FailedCreate"),
@@ -119,6 +143,16 @@ def test_a_pull_is_over_once_the_status_has_changed_though_its_event_was_dropped
     own, events = [waiting("ErrImagePull")], said("Failed", "Pulling")
     assert not list(find_obstacles(own, events, ClusterCapacity(()), {"p": 12}))
     assert list(find_obstacles(own, events, ClusterCapacity(()), {"p": 30}))
+
+
+def test_only_a_change_of_its_containers_says_that_a_pull_is_over():
+    context = Mock(**{"api.server_time": count(1).__next__, "api.masker.mask": str})
+    watchdog = Watchdog(context, Mock(workload=None), "n", Mock(), lambda _: True)
+    for reason, labels, when in (("ErrImagePull", None, 1), ("ErrImagePull", GANG, 1), ("Other", GANG, 2)):
+        told = waiting(reason, labels=labels)
+        told["metadata"]["uid"] = "u"
+        watchdog.on_pod(told, False)
+        assert watchdog._changed == {"p": when}
 
 
 def test_the_summary_counts_pods_as_kubectl_shows_them():
