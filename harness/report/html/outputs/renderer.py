@@ -117,7 +117,7 @@ class OutputRenderer:
             )
         html, image = joined(bundle.get("text/html", "")), bundled_image(bundle)
         if _is_loader(bundle):
-            return "text", self._library(html, "Bokeh")
+            return "text", self._library(_loaded_first(html), "Bokeh")
         if html and not (image and hosts_needed(html)):
             shown = self.html(html)
             kind = "framed" if "<iframe" in shown else "prose scrolls"
@@ -244,6 +244,15 @@ def _with_scripts_joined(outputs: list[Any]) -> list[Any]:
 def _is_loader(bundle: Mapping[str, Any]) -> bool:
     """Whether it loads Bokeh, for Bokeh itself or for HoloViews."""
     return any(kind.endswith("_load.v0+json") for kind in bundle)
+
+
+def _loaded_first(loader: str) -> str:
+    """Bokeh's plots wait only a second for what its loader fetches, so tags that block fetch it instead."""
+    listed = re.search(r"(?<=\bjs_urls = \[)[^\]]*", loader)
+    if not listed:
+        return loader
+    tags = (f'<script src="{escape(url)}"></script>' for url in re.findall(r'"([^"]+)"', listed[0]))
+    return "".join(tags) + loader[: listed.start()] + loader[listed.end() :]
 
 
 def _bundle(output: object) -> Mapping[str, Any]:

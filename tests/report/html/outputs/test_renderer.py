@@ -164,3 +164,12 @@ def test_a_library_that_was_tampered_with_is_not_given_to_the_page(tmp_path):
     (library,) = tmp_path.rglob("*.min.js")
     library.write_text("alert(1)")
     assert library.name not in page_of(tmp_path, cell("x", shown({MIME_TYPE: {}})))
+
+
+def test_bokehs_scripts_have_come_before_its_plot_runs(tmp_path):
+    script = 'const js_urls = ["https://cdn.invalid/bokeh.min.js"];'
+    loader = {"application/javascript": script, "application/vnd.bokehjs_load.v0+json": script}
+    page_of(tmp_path, cell("x", shown(loader), shown({"text/html": "<p>a</p><script>Bokeh.plot()</script>"})))
+    frame = (tmp_path / "notebooks/a/attempt-1/page/frame-1.html").read_text()
+    order = ["<script src=&quot;https://cdn.invalid/bokeh.min.js", "js_urls = [];", "Bokeh.plot()"]
+    assert sorted(order, key=frame.index) == order
