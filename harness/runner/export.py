@@ -44,7 +44,7 @@ class Export:
         try:
             exported_notebook.write(output / notebook.notebook, self.root / notebook.path, target, masker)
         except exported_notebook.Unfit as unfit:
-            cause, by_design = str(unfit), isinstance(unfit, exported_notebook.PartialRun)
+            cause, by_design = str(unfit), isinstance(unfit, exported_notebook.WouldDamage)
         except Exception as error:
             log.exception("%s could not be exported", notebook.name)
             cause, by_design = describe_error(error), False

@@ -24,8 +24,8 @@ class Unfit(Exception):
     """The message says why nothing was written."""
 
 
-class PartialRun(Unfit):
-    pass
+class WouldDamage(Unfit):
+    """Nothing went wrong, but the file is better left as it is."""
 
 
 def write(executed_file: Path, source_file: Path, target: Path, masker: Masker) -> None:
@@ -37,16 +37,17 @@ def write(executed_file: Path, source_file: Path, target: Path, masker: Masker) 
         raise Unfit(f"its source has changed: {problem}") from None
     ran = [cell for cell in executed["cells"] if cell["cell_type"] == "code"]
     if target.exists() and any(_never_started(cell) for cell in ran):
-        raise PartialRun("it exited before its last cell, and a partial run replaces no file")
+        raise WouldDamage("it exited before its last cell, and a partial run replaces no file")
     in_place = target == source_file.resolve()
     document = _with_outputs(source, ran, masker, in_place)
     document.metadata = nbformat.from_dict(_metadata(source, executed["metadata"], ran, in_place))
     exported: NotebookNode = nbformat.from_dict(masked_notebook(document, masker))
     if in_place:
-        _keep_as_saved(exported, source, source_file)
+        _keep_as_saved(exported, document, source, source_file)
     _make_valid(exported)
     mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
-    write_whole(target, nbformat.v4.writes(exported) + "\n")
+    # Half of a surrogate pair stays the JSON escape that it was.
+    write_whole(target, (nbformat.v4.writes(exported) + "\n").encode("utf-8", "backslashreplace"))
     if mode is not None:
         target.chmod(mode)
 
@@ -117,11 +118,18 @@ def _widgets(metadata: Mapping[str, Any]) -> dict[str, Any]:
     return {}
 
 
-def _keep_as_saved(exported: NotebookNode, source: Mapping[str, Any], file: Path) -> None:
+def _keep_as_saved(
+    exported: NotebookNode, unmasked: NotebookNode, source: Mapping[str, Any], file: Path
+) -> None:
     """Undo what reading, masking and upgrading did to the parts that are the user's own."""
-    saved_cells = json.loads(file.read_bytes()).get("cells") or source["cells"]
-    exported.nbformat_minor = min(source["nbformat_minor"], 5)
-    for cell, saved in zip(exported.cells, saved_cells, strict=True):
+    saved_cells = json.loads(file.read_bytes()).get("cells")
+    if saved_cells is None or source["nbformat_minor"] > 5:
+        raise WouldDamage("converting it to format 4.5 could change its cells. Export to another folder")
+    exported.nbformat_minor = source["nbformat_minor"]
+    widgets = {key: value for key, value in exported.metadata.items() if key == "widgets"}
+    exported.metadata = NotebookNode({**unmasked.metadata, **widgets})
+    for cell, own, saved in zip(exported.cells, unmasked.cells, saved_cells, strict=True):
+        cell.update({key: own[key] for key in ("id", "metadata", "attachments") if key in own})
         cell.source = saved.get("source") or ""
         if exported.nbformat_minor < 5:
             del cell["id"]

@@ -9,6 +9,7 @@ GIVEN = {"parameters": {"region": "us"}}
 COMPARE = {"compare_outputs": True}
 STRICT = {"filterwarnings": ["error::DeprecationWarning"]}
 WARN = "import warnings; warnings.warn('going away', DeprecationWarning{})"
+UNKNOWN_ZONE = "import dateutil.parser; dateutil.parser.parse('2020-01-01 10:00 XYZ')"
 
 LIBRARY = """
 import warnings
@@ -158,6 +159,9 @@ CASES = {
         [code("region = 'old'; 1 / 0", "injected-parameters"), PARAMETERS, "assert region == 'us'"],
         entry=GIVEN,
     ),
+    "assigned-above-the-parameters": Case(
+        ['region = "eu"', code("a = 1", "parameters"), "assert region == 'us'"], entry=GIVEN
+    ),
     "warns": Case(
         [
             "import library, os, warnings\ndef later(): warnings.warn('defined earlier')",
@@ -178,6 +182,10 @@ CASES = {
         "Careful: mind",
         entry={"filterwarnings": ["error::library.Careful"]},
     ),
+    "strict-in-a-library-of-the-kernel": failed(
+        [UNKNOWN_ZONE], "cell 1: UnknownTimezoneWarning", entry={"filterwarnings": ["error"]}
+    ),
+    "warns-in-a-library-of-the-kernel": Case([UNKNOWN_ZONE]),
     "strict-spares-the-kernel": Case(
         [
             """
@@ -243,6 +251,10 @@ CASES = {
     ),
     "state-deep": failed(
         ["def down(n): return down(n - 1) if n else 1 / n\nstart = 30; down(start)"], "Zero"
+    ),
+    "state-after-a-restart": failed(
+        ["a = 1", "get_ipython().kernel.do_shutdown(True)", "def share(n): return 1 / n", "m = 0; share(m)"],
+        "cell 4: ZeroDivisionError",
     ),
     "state-in-a-magic": failed(["n = 0", "%%time\nm = 3\nm / n"], "cell 2: ZeroDivisionError"),
 }

@@ -75,6 +75,8 @@ def test_warnings_are_listed_once_each_with_their_place(folder):
         ("UserWarning", "defined earlier", "cell 1", 1),
         ("UserWarning", "***", "cell 3", 3),
     ]
+    (warning,) = attempt(folder, "warns-in-a-library-of-the-kernel")["python_warnings"]
+    assert warning["category"] == "UnknownTimezoneWarning"
     assert not attempt(folder, "strict-spares-the-kernel")["python_warnings"]
 
 
@@ -115,6 +117,10 @@ def test_variables_belong_to_the_failure_itself(folder):
     assert frames(folder, "state-kills-the-kernel") == {}
     assert frames(folder, "metadata-timeout") == {"cell 1, line 3": {"pause": ("int", "999")}}
     assert frames(folder, "state-in-a-magic") == {"cell 2, line 3": {"m": ("int", "3"), "n": ("int", "0")}}
+
+
+def test_a_call_is_placed_in_its_cell_after_a_restart(folder):
+    assert list(frames(folder, "state-after-a-restart")) == ["cell 4, line 1", "cell 3, line 1 in share"]
 
 
 def test_of_many_calls_the_first_and_the_last_are_kept(folder):

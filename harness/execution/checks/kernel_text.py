@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any
 
 from harness.execution.attempt.cell import Cell
@@ -20,8 +21,11 @@ def cell_at(run: NotebookRun, place: Mapping[str, Any]) -> Cell | None:
     """The cell of a place that `standalone.places.describe` gave, or None for a file."""
     if place["file"]:
         return None
-    # After a restart the counts begin again, so the latest is meant.
-    counted = (cell for cell in reversed(run.cells) if cell.node.execution_count == place["count"])
+    # The kernel's own count, which begins again at a restart. The running cell has no reply yet.
+    since_restart = takewhile(
+        lambda cell: "restarted_kernel" not in cell.node.metadata.nbharness, reversed(run.cells)
+    )
+    counted = (cell for cell in since_restart if cell.reply.get("execution_count") == place["count"])
     return next(counted, run.session.cell) if place["count"] else run.session.cell
 
 

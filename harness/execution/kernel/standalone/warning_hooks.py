@@ -15,8 +15,11 @@ if TYPE_CHECKING:
 WARNING_SHOWN = "nbharness_warning_shown"
 MOST_WARNINGS = 100  # different ones
 KERNEL_PACKAGES = {
-    *("IPython", "ipykernel", "ipykernel_launcher", "comm", "debugpy", "traitlets"),
-    *("jupyter_client", "jupyter_core", "zmq", "tornado", "dateutil"),
+    *("IPython", "ipykernel", "ipykernel_launcher", "comm", "debugpy", "jupyter_client", "jupyter_core"),
+}
+# A cell may call these too, and then their warnings are the notebook's.
+KERNEL_LIBRARIES = {
+    *("traitlets", "zmq", "tornado", "dateutil"),
     *("stack_data", "executing", "asttokens", "pure_eval", "pygments", "prompt_toolkit", "jedi", "parso"),
 }
 
@@ -55,8 +58,8 @@ class NotebookModules:
             return False
         # Where the kernel is nearer than any cell, it may still be running a user's code, such as a repr.
         named = _package(module)
-        is_kernels = named in KERNEL_PACKAGES or named in getattr(sys, "stdlib_module_names", ())
-        return not (is_kernels and _nearest_kernel_package())
+        is_shared = named in KERNEL_LIBRARIES or named in getattr(sys, "stdlib_module_names", ())
+        return not ((is_shared or named in KERNEL_PACKAGES) and _nearest_kernel_package())
 
 
 def _nearest_kernel_package() -> str:
@@ -86,10 +89,8 @@ class Reporter:
     def show(self, message: Any, category: Any, filename: str, lineno: int, *rest: Any, **more: Any) -> None:
         self._show(message, category, filename, lineno, *rest, **more)
         # IPython also formats results and draws figures, so what is shown under it is the notebook's.
-        if (package := _nearest_kernel_package()) not in (
-            "",
-            "IPython",
-        ) and f"{os.sep}{package}{os.sep}" in str(filename):
+        package, folders = _nearest_kernel_package(), str(filename).split(os.sep)
+        if package and ({package, *KERNEL_LIBRARIES} - {"IPython"}).intersection(folders):
             return
         name, text = getattr(category, "__name__", "Warning"), str(message)[: self._places.LONGEST_TEXT]
         if (name, text) in self._unsent:
