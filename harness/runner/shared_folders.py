@@ -76,7 +76,10 @@ class SharedFolders:
                 own_time, is_explained = os.stat(folder).st_ctime, False
                 with os.scandir(folder) as entries:
                     for entry in entries:
-                        facts = entry.stat(follow_symlinks=False)
+                        try:
+                            facts = entry.stat(follow_symlinks=False)
+                        except FileNotFoundError:  # the neighbour may still be at work
+                            continue
                         changed_at = facts.st_ctime
                         if not entry.is_dir(follow_symlinks=False):
                             is_ours = any(os.path.samestat(facts, stream) for stream in self._streams)

@@ -18,6 +18,7 @@ from harness.scheduling.sizing import memory_after_kill
 from harness.scheduling.starvation import (
     cpus_wanted,
     pools_were_full,
+    pools_were_full_earlier,
     starved_in_last_cell,
     starved_throughout,
 )
@@ -27,6 +28,7 @@ from harness.units import counted, format_bytes, format_duration
 MOST_REQUEUES = 6
 _NOTABLE_POD_WAIT = 1.0  # seconds
 _SLACK_SECONDS = 1.0  # between an attempt's end and the news of it
+_AFTER_FIRST_QUARTER = 0.75  # a neighbour that left sooner cost it little of its `timeout`
 _AFTER_CELLS = (Phase.KERNEL_EXIT, Phase.MUST_COMPLETE, Phase.DIAGNOSTICS, Phase.TEARDOWN)
 
 
@@ -108,9 +110,9 @@ def _for_cpus(record: Attempt, seen: Circumstances) -> Remedy | None:
         and (company := _company(seen, math.inf))
     ):
         reason = f"it timed out after waiting {format_duration(lost)} for a CPU, beside {company}"
-    elif recent and not task.stated_kernel.cpus and pools_were_full(record) and min(record.threads) < cores:
+    elif (company := _took_its_threads(record, seen)) and min(record.threads) < cores:
         had = f"{min(record.threads)} of the machine's {counted(cores, 'core')}"
-        reason = f"it timed out while its thread pools had {had}, beside {recent}"
+        reason = f"it timed out while its thread pools had {had}, beside {company}"
     else:
         return None
     # --jobs may offer more CPUs than there are cores; each then counts for less.
@@ -119,6 +121,15 @@ def _for_cpus(record: Attempt, seen: Circumstances) -> Remedy | None:
     if "cpus" in seen.requeues or cpus <= seen.kernel.cpus:
         cpus = seen.machine.cpus if seen.machine else max(cpus, 2 * seen.kernel.cpus)
     return Remedy("cpus", reason, _with_kernel(task, cpus, 0))
+
+
+def _took_its_threads(record: Attempt, seen: Circumstances) -> str:
+    """Return who was there while it kept its thread pools busy, in the time that ran out."""
+    if seen.task.stated_kernel.cpus:
+        return ""
+    if record.duration >= seen.task.timeout and pools_were_full_earlier(record):
+        return _company(seen, max(record.duration * _AFTER_FIRST_QUARTER, _last_cell_age(record)))
+    return _company(seen, _last_cell_age(record)) if pools_were_full(record) else ""
 
 
 def _last_cell_age(record: Attempt) -> float:

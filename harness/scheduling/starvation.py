@@ -20,7 +20,7 @@ def starved_throughout(record: Attempt) -> float:
 
 
 def lacked_cpu(record: Attempt) -> bool:
-    return bool(starved_in_last_cell(record) or starved_throughout(record) or pools_were_full(record))
+    return bool(starved_in_last_cell(record) or starved_throughout(record) or _lacked_threads(record))
 
 
 def _whole(record: Attempt) -> CellLoad:
@@ -41,8 +41,29 @@ def _starved_seconds(load: CellLoad, least: float, share: float) -> float:
 
 def pools_were_full(record: Attempt) -> bool:
     """Whether its last cell kept busy every thread that a BLAS or OpenMP library was allowed."""
-    load = record.last_cell
-    if not (load and load.has_thread_pools and record.threads):
+    return bool(record.last_cell and _fills_pools(record.last_cell, record))
+
+
+def pools_were_full_earlier(record: Attempt) -> bool:
+    """Whether the cells before its last did so, and took most of its time."""
+    last, whole = record.last_cell, _whole(record)
+    if not last or last.seconds > whole.seconds / 2:
+        return False
+    earlier = CellLoad(
+        whole.seconds - last.seconds,
+        whole.cpu_seconds - last.cpu_seconds,
+        whole.cpu_wait_seconds - last.cpu_wait_seconds,
+        last.has_thread_pools,
+    )
+    return _fills_pools(earlier, record)
+
+
+def _lacked_threads(record: Attempt) -> bool:
+    return pools_were_full(record) or pools_were_full_earlier(record)
+
+
+def _fills_pools(load: CellLoad, record: Attempt) -> bool:
+    if not (load.has_thread_pools and record.threads):
         return False
     return load.cpu_seconds + load.cpu_wait_seconds >= _FULL * min(record.threads) * load.seconds
 
@@ -50,7 +71,7 @@ def pools_were_full(record: Attempt) -> bool:
 def cpus_wanted(record: Attempt) -> float:
     """Return how many CPUs to give a notebook that timed out for lack of them."""
     is_starved = starved_in_last_cell(record)
-    if pools_were_full(record) and not is_starved:  # how many more it could use is unknown
+    if _lacked_threads(record) and not is_starved:  # how many more it could use is unknown
         return _POOL_GROWTH * min(record.threads)
     load = record.last_cell if record.last_cell and is_starved else _whole(record)
     runnable = (load.cpu_seconds + load.cpu_wait_seconds) / max(load.seconds, 0.1)

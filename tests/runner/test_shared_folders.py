@@ -1,3 +1,4 @@
+import contextlib
 import os
 import time
 
@@ -56,6 +57,22 @@ def test_both_notebooks_the_files_and_locks_are_named(tmp_path, change, named):
 )
 def test_no_hint_without_a_failure_a_neighbour_and_a_change(tmp_path, change, rest):
     assert hint(tmp_path, change, **rest) is None
+
+
+def test_a_file_that_vanishes_during_the_search_hides_no_other(tmp_path, monkeypatch):
+    scandir = os.scandir
+
+    def listed_and_then_removed(folder):
+        entries = sorted(scandir(folder), key=lambda entry: entry.name)
+        (tmp_path / "docs/a.tmp").unlink(missing_ok=True)
+        return contextlib.nullcontext(entries)
+
+    def change(folder):
+        for name in ("a.tmp", "model.pkl"):
+            (folder / name).touch()
+        monkeypatch.setattr(os, "scandir", listed_and_then_removed)
+
+    assert "changed: model.pkl." in hint(tmp_path, change)
 
 
 def test_the_file_that_the_run_prints_to_is_no_change(tmp_path):

@@ -50,6 +50,28 @@ def test_a_timeout_with_full_thread_pools_gets_more_threads():
     assert run.threads == {"a": 4}
 
 
+@pytest.mark.parametrize(
+    ("timeout", "neighbour_left", "last_cell", "is_requeued"),
+    [
+        pytest.param(60, 50, 5, True, id="its earlier cells had one thread"),
+        pytest.param(600, 50, 5, False, id="a cell_timeout"),
+        pytest.param(60, 5, 5, False, id="it was soon alone"),
+        pytest.param(60, 20, 35, False, id="its last cell hung"),
+    ],
+)
+def test_a_timeout_that_earlier_cells_used_up_for_lack_of_threads(
+    timeout, neighbour_left, last_cell, is_requeued
+):
+    run = Run(task("a", timeout=timeout), task("b"), machine=Resources(2))
+    run.wait(neighbour_left)
+    run.end("b")
+    run.wait(60 - neighbour_left)
+    load = CellLoad(last_cell, 0, 0, has_thread_pools=True)
+    run.end("a", Status.TIMEOUT, duration=60, cpu_seconds=60 - last_cell, last_cell=load, threads=[1, 2])
+    assert bool(run.requeued) == is_requeued
+    assert not is_requeued or run.running["a"].kernel.cpus == 2
+
+
 def test_a_kill_for_memory_gets_twice_the_peak_then_the_machine():
     run = Run(task("a"), task("b"))
     run.end("a", Status.FAILED, **KILLED)

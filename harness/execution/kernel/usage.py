@@ -71,8 +71,7 @@ class Usage:
         cpus = (now.cpu_seconds - before.cpu_seconds) / max(now.time - before.time, 0.05)
         self._sampled = now
         if cpus > 0.2 and not self._has_thread_pools:
-            with contextlib.suppress(OSError):
-                self._has_thread_pools = bool(_POOL_LIBRARY.search(Path(f"/proc/{kernel}/maps").read_bytes()))
+            self._has_thread_pools = any(map(_has_pool_library, processes))
         memory = self._memory(processes)
         self.peak_memory = max(self.peak_memory, memory)
         self._taken += 1
@@ -146,6 +145,13 @@ def _thread_times(pid: int) -> dict[str, tuple[float, float]]:
                 ran, waited, _ = stat.read().split()
                 times[thread] = int(ran) / 1e9, int(waited) / 1e9
     return times
+
+
+def _has_pool_library(process: psutil.Process) -> bool:
+    """A child counts too: `!python train.py` inherits the kernel's share of threads."""
+    with contextlib.suppress(OSError):
+        return bool(_POOL_LIBRARY.search(Path(f"/proc/{process.pid}/maps").read_bytes()))
+    return False
 
 
 def _proportional_memory(process: psutil.Process) -> int:

@@ -20,20 +20,27 @@ else:
 
 # Run with our own pip, since the kernel's Python may have none. pip finds an environment's pip.conf by
 # sys.prefix. `pip config list` would not do: newer pips print every file's value, and not which one wins.
+# `pip config get` takes one section's key at a time, so it would start pip 27 times.
 _READ_SETTINGS = """
 import contextlib, json, sys
-_, pip_folder, sys.prefix, *keys = sys.argv
+_, pip_folder, pip_version, sys.prefix, *keys = sys.argv
 sys.path.append(pip_folder)
-from pip._internal.configuration import Configuration, ConfigurationError
-settings, found = Configuration(isolated=False), {}
 try:
-    settings.load()
-except ConfigurationError as error:
-    sys.exit(f"pip's settings: {error}")
-for section in ("global", "install", ":env:"):
-    for key in keys:
-        with contextlib.suppress(ConfigurationError):
-            found[key] = settings.get_value(f"{section}.{key}") or found.get(key)
+    from pip._internal.configuration import Configuration, ConfigurationError
+    settings, found = Configuration(isolated=False), {}
+    try:
+        settings.load()
+    except ConfigurationError as error:
+        sys.exit(f"pip's settings: {error}")
+    for section in ("global", "install", ":env:"):
+        for key in keys:
+            with contextlib.suppress(ConfigurationError):
+                found[key] = settings.get_value(f"{section}.{key}") or found.get(key)
+except (ImportError, AttributeError, TypeError) as error:
+    sys.exit(
+        f"nbharness cannot read which package index to use from pip {pip_version} in {pip_folder} ({error}). "
+        "Upgrade nbharness, or install an older pip there."
+    )
 print(json.dumps({key: value for key, value in found.items() if value}))
 """
 _PIP_KEYS = "index-url extra-index-url no-index find-links constraint trusted-host cert client-cert proxy"
@@ -43,7 +50,8 @@ _UV_INDEX_KEYS = ("index", "index-url", "extra-index-url", "no-index", "find-lin
 def pip_settings(env: Mapping[str, str], prefix: str, cwd: Path) -> dict[str, str]:
     """Return what `pip install` would read from its files and variables about where packages come from."""
     pip_folder = str(Path(own_pip.__file__).parents[1])
-    command = [sys.executable, "-I", "-S", "-c", _READ_SETTINGS, pip_folder, prefix, *_PIP_KEYS.split()]
+    arguments = [pip_folder, own_pip.__version__, prefix, *_PIP_KEYS.split()]
+    command = [sys.executable, "-I", "-S", "-c", _READ_SETTINGS, *arguments]
     return dict(json.loads(run_tool(command, cwd, env)))
 
 

@@ -90,3 +90,12 @@ def test_a_blas_library_at_work_is_noticed():
     with running("import numpy, select\nprint()\nwhile not select.select([0], [], [], 0)[0]: pass") as pid:
         usage.begin_cell(pid)
         wait_until(lambda: usage.sample(pid) or usage.last_cell.has_thread_pools)
+
+
+def test_a_blas_library_at_work_in_a_command_is_noticed():
+    """The command inherits the kernel's share, though the kernel itself has loaded no such library."""
+    work = "import numpy, select\nprint(flush=True)\nwhile not select.select([0], [], [], 0)[0]: pass"
+    usage = Usage()
+    with running(f"import subprocess, sys; subprocess.run([sys.executable, '-c', {work!r}])") as pid:
+        usage.begin_cell(pid)
+        wait_until(lambda: usage.sample(pid) or usage.last_cell.has_thread_pools)

@@ -1,3 +1,4 @@
+import pip
 import pytest
 
 from harness.execution.packages.index import pip_settings, variables_for_pip, variables_for_uv
@@ -29,6 +30,18 @@ def test_a_damaged_pip_conf_is_named_rather_than_passed_over_for_the_public_inde
     (tmp_path / "pip.conf").write_text(f"index-url = {PIPS}\n")
     with pytest.raises(LayerFailed, match=r"pip\.conf"):
         pip_settings({"HOME": str(tmp_path)}, str(tmp_path), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "source", ["", "class ConfigurationError(Exception): pass\nclass Configuration: pass"]
+)
+def test_a_pip_that_keeps_its_settings_another_way_is_named_with_a_next_step(tmp_path, monkeypatch, source):
+    (tmp_path / "pip/_internal").mkdir(parents=True)
+    (tmp_path / "pip/_internal/configuration.py").write_text(source)
+    monkeypatch.setattr(pip, "__file__", str(tmp_path / "pip/__init__.py"))
+    monkeypatch.setattr(pip, "__version__", "99.0")
+    with pytest.raises(LayerFailed, match=r"^nbharness cannot read .* pip 99\.0 .* older pip there\.$"):
+        pip_settings({}, str(tmp_path), tmp_path)
 
 
 @pytest.mark.parametrize(
