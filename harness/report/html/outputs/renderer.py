@@ -248,7 +248,7 @@ def _is_loader(bundle: Mapping[str, Any]) -> bool:
 
 def _loaded_first(loader: str) -> str:
     """Bokeh's plots wait only a second for what its loader fetches, so tags that block fetch it instead."""
-    listed = re.search(r"(?<=\bjs_urls = \[)[^\]]*", loader)
+    listed = re.search(r"(?<=\bjs_urls = \[)[^\]]+", loader)
     if not listed:
         return loader
     tags = (f'<script src="{escape(url)}"></script>' for url in re.findall(r'"([^"]+)"', listed[0]))

@@ -167,9 +167,9 @@ def test_a_library_that_was_tampered_with_is_not_given_to_the_page(tmp_path):
 
 
 def test_bokehs_scripts_have_come_before_its_plot_runs(tmp_path):
-    script = 'const js_urls = ["https://cdn.invalid/bokeh.min.js"];'
+    script = 'if (!js_urls) js_urls = []; const js_urls = ["https://cdn.invalid/bokeh.min.js"];'
     loader = {"application/javascript": script, "application/vnd.bokehjs_load.v0+json": script}
     page_of(tmp_path, cell("x", shown(loader), shown({"text/html": "<p>a</p><script>Bokeh.plot()</script>"})))
     frame = (tmp_path / "notebooks/a/attempt-1/page/frame-1.html").read_text()
-    order = ["<script src=&quot;https://cdn.invalid/bokeh.min.js", "js_urls = [];", "Bokeh.plot()"]
+    order = ["<script src=&quot;https://cdn.invalid/bokeh.min.js", "const js_urls = [];", "Bokeh.plot()"]
     assert sorted(order, key=frame.index) == order
