@@ -92,8 +92,10 @@ def report(tmp_path_factory):
 def browser():
     from playwright.sync_api import sync_playwright
 
+    # No name resolves. And a frame with a process of its own may send before Playwright can intercept it.
+    switches = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-features=IsolateSandboxedIframes"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=switches)
 
 
 @pytest.fixture
