@@ -16,6 +16,7 @@ from tests.support import NBHARNESS, plain_environment, stored_results, write_no
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("end-to-end-limits")]
 
 TIMEOUT = 4
+WHOLE_TIMEOUT = 15  # with room for a kernel to start on a busy machine
 ENDLESS = {
     "endless-lines": "print('first')\nwhile True: print('line ' * 2000, flush=True)",
     "endless-line": "print('first')\nwhile True: print('x' * 10_000, end='')",
@@ -23,6 +24,7 @@ ENDLESS = {
     "endless-displays": "print('first')\nwhile True: display({'text/plain': 'x' * 500_000}, raw=True)",
 }
 OTHERS = {
+    "outlasts-its-timeout": ENDLESS["endless-lines"],
     "many-displays": f"for n in range({limits.CELL_OUTPUTS + 50}): display(n, include=['text/plain'])\n1/0",
     "one-huge-print": "print('x' * 30_000_000, 'marker')",
     "redrawn": "for n in range(50_001): print(f'\\r{n}/50000', end='', flush=n % 100 == 0)",
@@ -80,6 +82,7 @@ def run(tmp_path_factory):
     entries = [
         {"path": "*.ipynb"},
         {"path": "endless-*.ipynb", "cell_timeout": TIMEOUT},
+        {"path": "outlasts-its-timeout.ipynb", "timeout": WHOLE_TIMEOUT},
         {"path": "files.ipynb", "artifacts": ["out/*", "**/*.jsonl", "*.csv"]},
         {"path": "dependant.ipynb", "depends_on": ["files"]},
     ]
@@ -111,6 +114,12 @@ def test_endless_output_times_out_on_time_with_its_head_kept_and_the_cut_stated(
     assert printed.startswith("first\n")
     assert len(printed) < limits.STREAM_CHARACTERS + 10_000
     assert "characters cut" in printed or "outputs are left out" in printed
+
+
+def test_the_notebooks_own_timeout_ends_endless_output_too(run):
+    result = run.results["outlasts-its-timeout"]
+    assert (result["status"], result["reason"]) == ("timeout", f"cell 1: timed out after {WHOLE_TIMEOUT}s")
+    assert run.outputs("outlasts-its-timeout")[0]["text"].startswith("first\n")
 
 
 def test_endless_output_fills_neither_memory_nor_disk(run):

@@ -74,6 +74,7 @@ ERRORS = {
         ["from concurrent.futures import *\nwith ThreadPoolExecutor() as pool: pool.submit(lambda: 1 / 0)"],
         warning="nobody asked for raised ZeroDiv",
     ),
+    "breakpoint": Case(["breakpoint()", LATER], warning=r"cell 1: breakpoint\(\)", shows=("later cell",)),
     "error-in-del": Case(
         ["class A:\n    def __del__(self): 1 / 0\na = A(); del a"], warning="raised ZeroDiv"
     ),
@@ -119,6 +120,14 @@ INSTALLS = {
         ],
         PIP_SAYS,
     ),
+    "install-in-the-kernel": failed([f"import pip; pip.main({NO_SUCH.split()})"], PIP_SAYS),
+    "install-after-setting-the-path": failed(
+        [f"%env PYTHONPATH=src\nwords = '{NO_SUCH}'\n!python -mpip $words | cat"], PIP_SAYS
+    ),
+    "install-that-is-repeated": Case(
+        ["!pip install --no-index -r later.txt\n!echo pip > later.txt\n!pip install --no-index -r later.txt"],
+        warning="later.txt` ended",
+    ),
     "install-that-raises": failed([f"%%bash\npip {NO_SUCH}"], PIP_SAYS),
     "install-by-uv": failed([f"said = !uv --directory . pip {NO_SUCH} | cat"], UV_SAYS),
     "install-by-uv-as-a-module": failed([f"%%capture\n%uv pip {NO_SUCH}; true"], UV_SAYS),
@@ -126,6 +135,7 @@ INSTALLS = {
         ["!touch t.txt; rm -i t.txt; ls", "!read x </dev/tty || echo fini''shed"],
         shows=("t.txt\n", "finished"),
     ),
+    "shell-has-a-terminal": Case(["!test -t 0 && cat && cat && echo fini''shed"], shows=("finished",)),
     "child-sees-nothing-of-ours": Case(
         [
             "%%writefile child.py\nimport os, sys, sitecustomize\n"

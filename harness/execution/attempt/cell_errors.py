@@ -4,7 +4,7 @@ from typing import Any
 
 from harness.execution.attempt.cell import Cell, last_line
 from harness.execution.attempt.check import Check
-from harness.execution.kernel.standalone.kernel_setup import BACKGROUND_ERROR
+from harness.execution.kernel.standalone.kernel_setup import BACKGROUND_ERROR, BREAKPOINT
 from harness.model.records import Status
 from harness.model.verdict import Verdict, combine
 from harness.text import first_line
@@ -58,12 +58,17 @@ class BackgroundErrors(Check):
 
     def prepare(self) -> None:
         self.run.listen(BACKGROUND_ERROR, self._warn)
+        self.run.listen(BREAKPOINT, self._warn_of_breakpoint)
 
     async def before_kernel_exit(self) -> None:
         session = self.run.session
         if session.is_ipython:
             for error in await session.try_for(session.kernel.call("background_errors", "unseen"), 10) or ():
                 self._warn(error)
+
+    def _warn_of_breakpoint(self, _: dict[str, Any]) -> None:
+        if cell := self.run.session.cell:
+            self.run.warn(f"{cell.name}: breakpoint() was ignored, since no debugger is attached")
 
     def _warn(self, error: dict[str, Any]) -> None:
         where, what = (first_line(self.run.masker.mask(error[key]), 200) for key in ("where", "error"))

@@ -39,6 +39,7 @@ class ShellCommands(Check):
         self._failed_commands: list[tuple[str, int]] = []
         self._running: dict[int, dict[str, Any]] = {}
         self._records_read = 0
+        self._succeeded: list[str] = []  # the arguments of this cell's installs that went well
         self._needs_wrappers = any(_NAMES_A_PROGRAM.search(cell.node.source) for cell in self.run.cells)
         self.run.listen(
             COMMAND_FAILED, lambda one: self._failed_commands.append((one["command"], one["status"]))
@@ -63,9 +64,12 @@ class ShellCommands(Check):
 
     async def judge(self, cell: Cell) -> Verdict:
         commands, self._failed_commands = self._failed_commands, []
+        self._succeeded.clear()
         installs = self._failed_installs()
         # Where a line is just one installer, its status is the installer's, whatever path it was called by.
-        installs += [FailedInstall(status) for line, status in commands if _is_one_install(line)]
+        installs += [
+            FailedInstall(status) for line, status in commands if _is_unmended_install(line, self._succeeded)
+        ]
         if installs and not (cell.expects_error or cell.allow_errors):
             return self._failure(cell, installs[0])
         if installs:
@@ -111,6 +115,8 @@ class ShellCommands(Check):
             failed.pop(record["arguments"], None)
             if record["status"]:
                 failed[record["arguments"]] = FailedInstall(record["status"], record["complaint"])
+            else:
+                self._succeeded.append(record["arguments"].partition(" ")[2])
         killed = [FailedInstall(None) for pid in gone if self._running.pop(pid, None)]
         return [*failed.values(), *killed]
 
@@ -141,7 +147,8 @@ class ShellCommands(Check):
         return Verdict(Status.FAILED, f"{cell.name}: the install failed: {message or ending}", failure)
 
 
-def _is_one_install(line: str) -> bool:
+def _is_unmended_install(line: str, succeeded: list[str]) -> bool:
+    """Whether a line that failed is just one install, which the cell has not repeated with success."""
     lexer = shlex.shlex(line.strip(), posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:
@@ -149,4 +156,5 @@ def _is_one_install(line: str) -> bool:
     except ValueError:
         return False
     is_simple = "\n" not in line.strip() and not {"|", "||", "&&", ";", "&", "|&", "("} & set(words)
-    return is_simple and installers.is_install(words)
+    was_repeated = any(" ".join(words).endswith(f" {arguments}") for arguments in succeeded)
+    return is_simple and installers.is_install(words) and not was_repeated

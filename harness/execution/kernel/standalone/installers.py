@@ -22,6 +22,7 @@ RECORDS = "records.jsonl"
 PROGRAMS = ("uv", "conda", "mamba", "micromamba")
 INSIDE = "NBHARNESS_INSTALLING"  # set for what an installer runs, since its own status covers that
 LONGEST_COMPLAINT = 8000
+_PIP_COMMAND = "pip._internal.cli.base_command"
 _CONDA = ("install", "create", "update", "env create", "env update")
 _VERBS = {
     "pip": ("install", "uninstall"),
@@ -78,7 +79,16 @@ except ImportError:
 
 def watch_children(folder: str, has_wrappers: bool) -> None:
     """Runs in the kernel. `putenv` reaches its children, and leaves the notebook's `os.environ` as it was."""
-    os.putenv("PYTHONPATH", os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")])))
+    putenv = os.putenv
+
+    def put_folder_first(name: Any, value: Any) -> None:
+        if os.fsdecode(name) == "PYTHONPATH":
+            value = os.pathsep.join(filter(None, [folder, os.fsdecode(value)]))
+        putenv(name, value)
+
+    vars(os)["putenv"] = put_folder_first  # `os.environ` calls it, if the notebook sets PYTHONPATH
+    put_folder_first("PYTHONPATH", os.environ.get("PYTHONPATH", ""))
+    _watch_this_process(folder)  # for `pip.main` and `%run -m pip`
     if has_wrappers:
         os.environ["PATH"] = os.path.join(folder, "bin") + os.pathsep + os.environ.get("PATH", os.defpath)
 
@@ -169,7 +179,7 @@ class _ImportWatch:
         folder = self.nbharness_folder
         if name == "uv.__main__":  # `python -m uv` is about to become the program
             vars(os)["execvpe"] = lambda program, argv, env: _run_program(folder, program, argv, env)
-        if name != "pip._internal.cli.base_command":
+        if name != _PIP_COMMAND:
             return None
         spec: Any = sys.modules["importlib.machinery"].PathFinder.find_spec(name, path)
         if spec and hasattr(spec.loader, "__dict__"):
@@ -182,6 +192,13 @@ class _ImportWatch:
 
             spec.loader.exec_module = load_and_watch
         return spec
+
+
+def _watch_this_process(folder: str) -> None:
+    if not any(hasattr(finder, "nbharness_folder") for finder in sys.meta_path):
+        sys.meta_path.insert(0, _ImportWatch(folder))
+        if _PIP_COMMAND in sys.modules:
+            _watch_pip(folder, sys.modules[_PIP_COMMAND])
 
 
 def _wrapper(folder: str, name: str, *arguments: str) -> None:
@@ -197,5 +214,5 @@ def _wrapper(folder: str, name: str, *arguments: str) -> None:
 
 if __name__ == "__main__":
     _wrapper(*sys.argv[1:])
-elif "WATCH" in globals() and not any(hasattr(finder, "nbharness_folder") for finder in sys.meta_path):
-    sys.meta_path.insert(0, _ImportWatch(globals()["WATCH"]))
+elif "WATCH" in globals():
+    _watch_this_process(globals()["WATCH"])

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from harness.execution.kernel.standalone.calls import load as load_standalone
 
 BACKGROUND_ERROR = "nbharness_background_error"
+BREAKPOINT = "nbharness_breakpoint"
 COMMAND_FAILED = "nbharness_command_failed"
 ERROR_COMING = "nbharness_error_coming"  # the protocol's own message follows, unless it is shown otherwise
 SHUTDOWN_ASKED = "nbharness_shutdown_asked"
@@ -127,25 +128,24 @@ def report_failed_commands(kernel: Any) -> None:
 
 
 def _run_without_input(command: str) -> int:
-    """As IPython runs it: by $SHELL, with a terminal for its output. A signal is a negative status."""
+    """As IPython runs it: by $SHELL, in a terminal. A signal is a negative status.
+
+    `docker run -it` needs its input to be that terminal, so a command that falls silent is sent Ctrl-D.
+    """
     pexpect = importlib.import_module("pexpect")
-
-    def close_input() -> None:
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-
-    child = pexpect.spawn(os.environ.get("SHELL", "sh"), ["-c", command], preexec_fn=close_input)
+    child = pexpect.spawn(os.environ.get("SHELL", "sh"), ["-c", command])
     child.delaybeforesend, child.ptyproc.delayafterclose = None, 0.01
-    decoder, ends_of_input = (
-        codecs.getincrementaldecoder("utf-8")("replace"),
-        1000,
-    )  # a terminal holds no more
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    patience, ends_of_input = 0.1, 1000  # a terminal holds no more
     try:
         while True:
             try:
-                print(decoder.decode(child.read_nonblocking(PIECE, timeout=1)), end="", flush=True)
+                print(decoder.decode(child.read_nonblocking(PIECE, patience)), end="", flush=True)
+                patience = 0.1
             except pexpect.TIMEOUT:
+                patience = min(2 * patience, 1)
                 if ends_of_input := max(ends_of_input - 1, 0):
-                    child.sendeof()  # for a program that asks /dev/tty, as for a password
+                    child.sendeof()
     except pexpect.EOF:
         child.wait()
     except KeyboardInterrupt:
@@ -186,6 +186,17 @@ def report_background_errors(kernel: Any) -> None:
     )
 
 
+def report_breakpoints(kernel: Any) -> None:
+    """debugpy's hook does nothing while no debugger is attached. Python's own asks for input, which fails."""
+
+    def report(*arguments: Any, **keywords: Any) -> None:
+        if os.environ.get("PYTHONBREAKPOINT") != "0":
+            publish(kernel, BREAKPOINT, {})
+
+    if "debugpy" in str(getattr(sys.breakpointhook, "__module__", "")):
+        sys.breakpointhook = report
+
+
 def _replace(owner: Any, name: str, value: Any) -> None:
     getattr(owner, name)
     setattr(owner, name, value)
@@ -198,6 +209,7 @@ PATCHES = (
     (exit_as_python_does, "exit(1) is not noticed as a failure"),
     (announce_errors, "an error has no line, and one that is shown only as text or HTML is not noticed"),
     (report_background_errors, "errors in threads and tasks are not noticed"),
+    (report_breakpoints, "breakpoint() is not noticed"),
     (leave_shutdown_to_the_harness, "a cell that restarts its kernel is not noticed"),
     (leave_children_to_the_supervisor, "the kernel ends its children before its exit handlers run"),
     (keep_no_copy_of_output, "the kernel keeps all printed text in its memory"),
