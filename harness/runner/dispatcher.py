@@ -77,8 +77,11 @@ class Dispatcher:
     def run(self, refusals: Sequence[messages.NotebookRefused]) -> None:
         for refusal in refusals:
             self._tell_scheduler(refusal)
-        self._ledger.present_hits(self.in_background)
-        while not self._scheduler.done or self.is_busy:
+        while True:
+            if self._scheduler.done or self._is_cancelled:
+                self._ledger.present(self.in_background)
+            if self._scheduler.done and not self.is_busy:
+                return
             self.step()
 
     def step(self) -> None:
@@ -169,6 +172,7 @@ class Dispatcher:
         if now - self._last_heartbeat >= HEARTBEAT_SECONDS:
             self._last_heartbeat = now
             self._reporters.publish(events.StillRunning())
+            self._ledger.present(self.in_background)
         self._ledger.save_if_due(now)
         self._reporters.tick()
 
@@ -257,4 +261,6 @@ class Dispatcher:
         self._reporters.publish(
             events.NotebookFinished(name, command.status, reason, command.unrunnable, bool(cached))
         )
-        self._ledger.notebook_finished(results[name], self.in_background)
+        self._ledger.notebook_finished(results[name])
+        if command.status.is_failure:  # somebody may be waiting to read why
+            self._ledger.present(self.in_background)

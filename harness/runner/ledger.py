@@ -1,6 +1,7 @@
 """The bookkeeping around attempts: the job that each gets, and what is kept of it afterwards."""
 
 import itertools
+import math
 import os
 import time
 from collections.abc import Callable
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from harness.cache.results import ResultCache
 
 PRESENTING_SECONDS = 600.0
+BATCH_PAGES = 20
 MOST_BATCHES = 8
 SAVE_SHARE = 0.01  # of the dispatcher's time, at most
 InBackground = Callable[[str, Callable[[], object], float], None]  # as Dispatcher.in_background
@@ -47,7 +49,7 @@ class Ledger:
         self._notebooks = {notebook.name: notebook for notebook in plan.notebooks}
         self._cache, self._export = cache, export
         self._folders = SharedFolders(plan.root, context.output)
-        self._hits: list[NotebookResult] = []
+        self._unpresented: list[NotebookResult] = []
         self._warned: set[str] = set()
         self._keys = itertools.count(1)
         self._next_save = 0.0
@@ -86,23 +88,22 @@ class Ledger:
             reason = self._context.masker.mask(notebook.xfail)
             attempt.warnings.append(f'it passed, though it has xfail ("{reason}"). Remove that key')
 
-    def notebook_finished(self, result: NotebookResult, in_background: InBackground) -> None:
+    def notebook_finished(self, result: NotebookResult) -> None:
         is_red = result.status.is_pass and result.warnings and "warning" in self._options.fail_on
         self._unsaved[result.name] = Status.FAILED if is_red else result.status
-        if result.cached:
-            self._hits.append(result)
-        elif result.page:
-            in_background(f"page of {result.name}", partial(self._present, [result]), PRESENTING_SECONDS)
+        if result.page:
+            self._unpresented.append(result)
 
     def cached_attempt(self, name: str) -> Attempt | None:
         return self._cache.hits.get(name) if self._cache else None
 
-    def present_hits(self, in_background: InBackground) -> None:
-        """In a few batches, since a fork for each would take most of a run that is all hits."""
-        batches = min(len(self._hits), os.cpu_count() or 1, MOST_BATCHES)
-        for batch in (self._hits[start::batches] for start in range(batches)):
-            in_background("cached pages", partial(self._present, batch), PRESENTING_SECONDS + 5 * len(batch))
-        self._hits = []
+    def present(self, in_background: InBackground) -> None:
+        """Write the pages that are due in batches, as a fork for each is much of a short notebook's cost."""
+        results, self._unpresented = self._unpresented, []
+        batches = min(math.ceil(len(results) / BATCH_PAGES), os.cpu_count() or 1, MOST_BATCHES)
+        for batch in (results[start::batches] for start in range(batches)):
+            seconds = PRESENTING_SECONDS + 5 * len(batch)
+            in_background(f"page of {batch[0].name}", partial(self._present, batch), seconds)
 
     def _present(self, results: list[NotebookResult]) -> None:
         """Runs on a thread of its own."""

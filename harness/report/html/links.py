@@ -13,7 +13,6 @@ from harness import limits
 from harness.files import write_whole
 
 _MOST_LISTED = 200
-_LARGEST_DOWNLOAD = 64 * limits.MIB  # a larger notebook gets a plain link
 _PAGE_NAME = re.compile(r".*\.(s?html?|xht(ml)?|svg)", re.IGNORECASE | re.DOTALL)
 _ACTIVE_NAME = re.compile(r".*\.(mht(ml)?|svgz|xml|xslt?|rss|atom)", re.IGNORECASE | re.DOTALL)
 _MARKUP = re.compile(rb"[\s\xef\xbb\xbf\xfe\xff\0]*<")  # some browsers go by the content
@@ -82,7 +81,7 @@ def write_download(source: Path, script: Path) -> bool:
 
     So report.js takes the file from this script. Return False if it is too large for that.
     """
-    if source.stat().st_size > _LARGEST_DOWNLOAD:
+    if source.stat().st_size > limits.DOWNLOAD_BYTES:
         return False
     packed = base64.b64encode(zlib.compress(source.read_bytes(), 1)).decode()
     write_whole(script, f"document.currentScript.deliver({json.dumps(packed)})")

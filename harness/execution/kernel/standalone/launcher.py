@@ -208,6 +208,10 @@ def serve(listener: socket.socket, lifeline: int, agent: int, words: list[str]) 
     for module in KERNEL_MODULES:
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
+    with contextlib.suppress(
+        KeyError, AttributeError
+    ):  # compiling its patterns is a tenth of a short notebook
+        sys.modules["IPython.core.inputtransformer2"].TransformerManager().transform_cell("x = f('a')\n")
     kernels_own.update(sys.modules)
     modules = [word for word in words if not word.startswith("--")]
     preloaded = preloading["Preloaded"](modules, "--automatic" in words)
