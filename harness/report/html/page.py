@@ -35,14 +35,19 @@ def warm_up() -> None:
 
 
 def write_page(
-    output: Path, notebook: NotebookResult, *source_folders: Path | None, masker: Masker | None = None
+    output: Path,
+    notebook: NotebookResult,
+    *source_folders: Path | None,
+    project: Path | None = None,
+    masker: Masker | None = None,
 ) -> None:
     """The files that its Markdown and outputs name are copied from `source_folders`, and masked."""
+    sources = [folder for folder in source_folders if folder]
     for attempt in notebook.attempts:
         folder, page = page_files(notebook, attempt), attempt_page(notebook, attempt)
         own = output / attempt_folder(notebook, attempt)
         # What ran on another machine left its files there, except those that it kept.
-        files = LocalFiles(output / folder, [own / "artifacts", *filter(None, source_folders)], masker)
+        files = LocalFiles(output / folder, own / "artifacts", sources, project, masker)
         renderer = OutputRenderer(output, folder, "../" * page.count("/"), files, share_library(output, own))
         executed = read_executed(output / attempt.notebook, renderer) if attempt.notebook else None
         if renderer.last_plot and attempt is notebook.attempts[-1]:

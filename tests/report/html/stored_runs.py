@@ -26,9 +26,9 @@ def cell_html(page, number):
     return re.split('<div id="cell-|</section>', page.partition(f'<div id="cell-{number}"')[2])[0]
 
 
-def page_of(folder, *cells, status="passed", source_folder=None, masker=None, **more):
+def page_of(folder, *cells, status="passed", source_folder=None, project=None, masker=None, **more):
     notebook = store_run(folder, {"a": status}, cells=list(cells), **more)["a"]
-    write_page(folder, notebook, source_folder, masker=masker)
+    write_page(folder, notebook, source_folder, project=project, masker=masker)
     return (folder / notebook.page).read_text()
 
 

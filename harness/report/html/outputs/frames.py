@@ -17,7 +17,8 @@ _HOST = r"(?:https?:)?//([a-z0-9][a-z0-9.-]*(?::\d+)?)"
 _SCRIPT = re.compile(r"(<script\b[^<>]*>)(.*?)(?:</script\s*>|\Z)", re.IGNORECASE | re.DOTALL)
 _IN_TAG = re.compile(
     rf"""<(?:script|iframe|img|video|audio|source|embed|object)\b[^<>]{{0,1000}}?\s(?:src|data)\s*=\s*["']?{_HOST}
-       | <link\b(?=[^<>]{{0,1000}}stylesheet)[^<>]{{0,1000}}?\shref\s*=\s*["']?{_HOST}""",
+       | <link\b(?=[^<>]{{0,1000}}(?:stylesheet|preconnect|dns-prefetch))  # no policy stops the last two
+         [^<>]{{0,1000}}?\shref\s*=\s*["']?{_HOST}""",
     re.IGNORECASE | re.VERBOSE,
 )
 # The address of a script, of a package on a CDN, or of a map's tiles.

@@ -2,6 +2,7 @@
 
 import hashlib
 import mimetypes
+import os
 import posixpath
 import re
 from collections.abc import Sequence
@@ -25,10 +26,24 @@ _DEEPEST = 3  # pages in pages
 
 
 class LocalFiles:
-    """Looks in each of `folders`. Masked copies are kept in `copies`, for rendering again without them."""
+    """Looks in the attempt's `artifacts`, then in each of `folders`, and never outside the `project`.
 
-    def __init__(self, copies: Path, folders: Sequence[Path], masker: Masker | None) -> None:
-        self._copies, self._folders, self._masker = copies, folders, masker
+    Masked copies are kept in `copies`, for rendering again without them.
+    """
+
+    def __init__(
+        self,
+        copies: Path,
+        artifacts: Path,
+        folders: Sequence[Path],
+        project: Path | None,
+        masker: Masker | None,
+    ) -> None:
+        self._copies, self._artifacts, self._folders, self._masker = copies, artifacts, folders, masker
+        self._project = [folder.resolve() for folder in (*folders, project) if folder]
+        # A registry may lie in a corner of its repository, and its notebooks' images in another.
+        for folder in folders:
+            self._project += [top for top in folder.resolve().parents if os.path.exists(top / ".git")][:1]
         self._room = limits.LOCAL_IMAGE_BYTES
         self._problems: dict[str, str] = {}
 
@@ -66,6 +81,8 @@ class LocalFiles:
         return _SOURCE.sub(embedded, html)
 
     def _read(self, address: str, base: str, *, only_images: bool = False) -> tuple[str, bytes] | None:
+        if address.startswith("file:"):
+            address = address.removeprefix("file:").replace("///", "/", 1)
         if not is_local(address):
             return None
         name = unquote(posixpath.join(base, re.split("[?#]", address)[0]))
@@ -77,17 +94,15 @@ class LocalFiles:
 
     def _copied(self, name: str, only_images: bool) -> tuple[str, bytes]:
         copy = self._copies / f"image-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
-        places = [] if name.startswith("/") else [*(folder / name for folder in self._folders), copy]
         try:
-            path = next((path for path in places if path.is_file()), None)
-            if not path:
-                raise ValueError("it was not found. Give a path relative to the notebook")
+            path = self._find(name, copy)
             if path.stat().st_size > self._room:
                 raise ValueError("it is too large for the page. Keep it with `artifacts`")
             content = path.read_bytes()
         except OSError as error:
             raise ValueError(error.strerror) from None
-        kind = image_type(content) or ("" if only_images else mimetypes.guess_type(name)[0] or "")
+        guessed, compression = mimetypes.guess_type(name)  # what is compressed cannot be masked
+        kind = image_type(content) or ("" if only_images or compression else guessed or "")
         if not image_type(content) and not kind.startswith(_SHOWN_TYPES):
             raise ValueError("the page cannot show a file of this type. Keep it with `artifacts`")
         if self._masker and (kind == SVG or kind.startswith(("text/", "application/"))):
@@ -98,6 +113,21 @@ class LocalFiles:
             write_whole(copy, content)
         self._room -= len(content)
         return kind, content
+
+    def _find(self, name: str, copy: Path) -> Path:
+        """A report is uploaded, and may be merged on another machine: neither `..` nor a link leads out."""
+        places = [
+            (self._artifacts / name, [self._artifacts.parent.resolve() / self._artifacts.name]),
+            *((folder / name, self._project) for folder in self._folders),
+            (copy, [self._artifacts.parent.resolve()]),
+        ]
+        found = [] if name.startswith("/") else [(path, tops) for path, tops in places if path.is_file()]
+        for path, tops in found:
+            if any(map(path.resolve().is_relative_to, tops)):
+                return path
+        if found:
+            raise ValueError("it is outside the project. Copy it next to the notebook")
+        raise ValueError("it was not found. Give a path relative to the notebook")
 
 
 def is_local(address: str) -> bool:

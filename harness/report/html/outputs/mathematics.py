@@ -7,10 +7,13 @@ put in the words that math-core knows.
 import re
 from collections.abc import Callable
 from html import escape
+from itertools import accumulate
 
 from math_core import LatexError, LatexToMathML
 
 _LONGEST_FORMULA = 20_000
+_DEEPEST = 200  # groups in groups; far deeper, math-core overflows the stack and ends the process
+_NESTING = re.compile(r"(\{|\\left\b)|(\}|\\right\b)|\\.")
 _GROUP = r"\{((?:\\.|[^{}\\]|\{(?:\\.|[^{}\\])*\})*)\}"  # with one level of braces inside
 _SIZES = "tiny|scriptsize|footnotesize|small|normalsize|large|Large|LARGE|huge|Huge"
 _WITHOUT_EFFECT = f"{_SIZES}|strut|hfill?|allowbreak|centering|noindent|nolimits"
@@ -98,8 +101,9 @@ class Typesetter:
 
     def mathml(self, tex: str, *, display: bool) -> str:
         """Where it cannot be converted, the TeX as it was typed, with the reason as its title."""
-        problem = "It is too long."
-        if len(tex) <= _LONGEST_FORMULA:
+        problem = "It is too long, or nested too deeply."
+        depths = accumulate(bool(opens) - bool(closes) for opens, closes in _NESTING.findall(tex))
+        if len(tex) <= _LONGEST_FORMULA and max(depths, default=0) <= _DEEPEST:
             plain = self._rewritten(tex, display)
             for formula in (plain, _COLOUR.sub("", plain)):  # math-core lacks most of CSS's colours
                 try:

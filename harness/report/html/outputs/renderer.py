@@ -29,7 +29,7 @@ _NEEDS_FRAME = re.compile(
     re.IGNORECASE,
 )
 _EMBEDDED = re.compile(  # what the sanitiser would take out of Markdown
-    r"""<(iframe|video|audio|svg|object)\b.*?</\1\s*>|<embed\b[^<>]*>
+    r"""<(iframe|video|audio|svg|object)\b.*?(?:</\1\s*>|\Z)|<embed\b[^<>]*>
       | <img\b[^<>]{0,1000}?\ssrc\s*=\s*["']?(?:https?:)?//[^<>]*>""",
     re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
@@ -205,16 +205,20 @@ class OutputRenderer:
         return "".join(map(note, self._files.take_problems()))
 
     def _sanitized(self, html: str, attachments: Mapping[str, Any]) -> str:
+        lost: list[str] = []
+
         def find_image(address: str) -> str | None:
             if not address.startswith("attachment:"):
                 return self._files.image(address)
             try:
                 image = bundled_image(attachments[unquote(address.removeprefix("attachment:"))])
             except (KeyError, TypeError, ValueError):
-                return None
+                image = None
+            if not image:
+                lost.append(note(f"{address[:200]} is not shown: the cell lacks it. Attach it again."))
             return data_url(*image) if image else None
 
-        return sanitized(html, find_image)
+        return sanitized(html, find_image) + "".join(lost)
 
 
 def _has_content(html: str) -> bool:

@@ -46,7 +46,8 @@ def sanitized(html: str, find_image: Callable[[str], str | None]) -> str:
 
     def kept(tag: str, attribute: str, value: str) -> str | None:
         if attribute == "src":
-            return value if value.startswith("data:image/") else find_image(value)
+            # An image's type is read from its content, so a wrong one such as img/png still shows.
+            return value if value.lstrip().startswith("data:") else find_image(value)
         if attribute in ("id", "name"):
             return _ID_PREFIX + value
         if attribute == "class":
@@ -63,6 +64,6 @@ def sanitized(html: str, find_image: Callable[[str], str | None]) -> str:
         attributes=_ATTRIBUTES,
         attribute_filter=kept,
         clean_content_tags={"audio", "iframe", "script", "style", "svg", "title", "video"},
-        url_schemes={"attachment", "data", "http", "https", "mailto"},
+        url_schemes={"attachment", "data", "file", "http", "https", "mailto"},
         filter_style_properties=set(_STYLES),
     )

@@ -1,3 +1,4 @@
+import gzip
 import shutil
 
 import pytest
@@ -21,6 +22,7 @@ from tests.report.html.stored_runs import PNG, PNG_BYTES, cell, cell_html, page_
         ({"text/html": "<style>td{color:red}</style><table></table>"}, 'sandbox="allow-scripts"'),
         ({"text/html": '<script src="https://example.invalid/p.js"></script>'}, "loads from example.invalid"),
         ({"text/html": '<script src="//example.invalid/p.js"></script>', "image/png": PNG}, PNG),
+        ({"text/html": '<link rel="preconnect" href="//example.invalid">x'}, "loads from example.invalid"),
         ({"text/markdown": "**bold**"}, "<strong>bold</strong>"),
         ({"text/latex": "$\\displaystyle \\frac{1}{2}$"}, "<mfrac>"),
         ({"application/json": {"key": 1}}, '"key"</span>'),
@@ -45,6 +47,11 @@ def test_each_kind_of_output_is_shown(tmp_path, bundle, expected):
         ("- [x] done", "<li>☑ done"),
         ("![](gone.png)", "gone.png is not shown: it was not found"),
         ('<iframe src="https://example.invalid/film"></iframe>', "loads from example.invalid"),
+        ("![](attachment:gone.png)", "attachment:gone.png is not shown"),
+        ('<img src="file:///home/me/a.png">', "/home/me/a.png is not shown"),
+        (f'<img src="data:img/png;base64,{PNG}">', PNG),
+        ('<video src="https://example.invalid/film.mp4"/>', "loads from example.invalid"),
+        ("[file](file:///a.html)", '<a rel="noopener noreferrer">file</a>'),
         ("## Two words", '<h2 id="nb-Two-words">'),
         ("[go](#Two-words)", 'href="#nb-Two-words"'),
         ("[file](attempt-1/artifacts/x.html)", '<a rel="noopener noreferrer">file</a>'),
@@ -58,12 +65,33 @@ def test_markdown_is_shown_offline(tmp_path, source, expected):
     assert expected in cell_html(page, 1)
 
 
-def test_local_images_still_show_without_their_source_and_other_files_are_not_copied(tmp_path):
+@pytest.mark.parametrize("address", ["../private.json", "link.json", "../../../../../private.json"])
+def test_a_file_outside_the_project_is_not_copied(tmp_path, address):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "private.json").write_text("{}")
+    (tmp_path / "project/link.json").symlink_to(tmp_path / "private.json")
+    framed = cell("x", shown({"text/html": f'<iframe src="{address}"></iframe>'}))
+    page = page_of(tmp_path / "out", framed, source_folder=tmp_path / "project", files={"artifacts/a": ""})
+    assert "it is outside the project" in page
+    assert not list(tmp_path.glob("out/**/image-*"))
+
+
+def test_a_compressed_file_is_not_copied_since_it_cannot_be_masked(tmp_path):
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"hunter2-hunter2"))
+    framed = cell("x", shown({"text/html": '<iframe src="a.csv.gz"></iframe>'}))
+    assert "cannot show a file of this type" in page_of(tmp_path / "out", framed, source_folder=tmp_path)
+
+
+@pytest.mark.parametrize("is_repository", [True, False])
+def test_local_images_still_show_without_their_source_and_other_files_are_not_copied(tmp_path, is_repository):
+    if is_repository:
+        (tmp_path / ".git").mkdir()
+    project = None if is_repository else tmp_path
     (tmp_path / "source").mkdir()
     (tmp_path / "a b.png").write_bytes(PNG_BYTES)
     (tmp_path / "source/private.png").write_text("not an image")
     text = prose('<img src="../a%20b.png"> ![](private.png) ![](missing.png)')
-    assert page_of(tmp_path / "out", text, source_folder=tmp_path / "source").count(PNG) == 1
+    assert page_of(tmp_path / "out", text, source_folder=tmp_path / "source", project=project).count(PNG) == 1
     assert page_of(tmp_path / "out", text).count(PNG) == 1
     assert len(list(tmp_path.glob("out/**/image-*"))) == 1
 
@@ -173,3 +201,9 @@ def test_bokehs_scripts_have_come_before_its_plot_runs(tmp_path):
     frame = (tmp_path / "notebooks/a/attempt-1/page/frame-1.html").read_text()
     order = ["<script src=&quot;https://cdn.invalid/bokeh.min.js", "const js_urls = [];", "Bokeh.plot()"]
     assert sorted(order, key=frame.index) == order
+
+
+@pytest.mark.parametrize(("depth", "expected"), [(200, "<mfrac>"), (2400, "nested too deeply")])
+def test_a_deeply_nested_formula_does_not_end_the_process(tmp_path, depth, expected):
+    formula = "$$" + r"\frac1{" * depth + "x" + "}" * depth + "$$"
+    assert expected in page_of(tmp_path, cell("x", shown({"text/latex": formula})))
