@@ -28,7 +28,12 @@ class RenderPages(Request[Context, None, None]):
         root, masker = context.config.root, Masker(self.masked_values)
         for notebook, cwd in self.pages:
             write_page(
-                context.config.output, notebook, root / cwd, (root / notebook.path).parent, masker=masker
+                context.config.output,
+                notebook,
+                root / cwd,
+                (root / notebook.path).parent,
+                masker=masker,
+                project=root,
             )
 
 
