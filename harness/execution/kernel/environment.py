@@ -38,8 +38,8 @@ def _empty_kubeconfig(config: WorkerConfig) -> Path:
 
 
 def _visible_gpus(ids: Sequence[str]) -> dict[str, str]:
-    """ROCm reads its own variable first, and takes an empty list for all cards."""
-    return {"CUDA_VISIBLE_DEVICES": ",".join(ids), "HIP_VISIBLE_DEVICES": ",".join(ids) or "-1"}
+    """Other makers' cards are not counted, so hiding them would leave a notebook no way to get one."""
+    return {"CUDA_VISIBLE_DEVICES": ",".join(ids)}
 
 
 def interpreter_environment(config: WorkerConfig, python: str | None) -> dict[str, str]:

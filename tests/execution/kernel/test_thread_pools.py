@@ -139,7 +139,7 @@ def test_jax_finds_its_fraction_under_one_name_only(context, version, cell, expe
     async def work():
         async with kernel_of(context, notebook(gpus=0.5, cwd=folder.name), gpu_ids=("3",)) as kernel:
             await evaluate(kernel, cell)
-            cards = {"CUDA_VISIBLE_DEVICES": "3", "HIP_VISIBLE_DEVICES": "3"}
+            cards = {"CUDA_VISIBLE_DEVICES": "3"}
             assert await evaluate(kernel, look) == expected | cards
 
     run(work())
