@@ -21,6 +21,7 @@ from harness.runner.secrets import masker_for, short_secret_warnings
 from harness.runner.start_event import start_event
 from harness.scheduling.concurrency import most_at_once
 from harness.scheduling.history import History
+from harness.scheduling.machines import least_kernel
 from harness.scheduling.messages import NotebookRefused
 from harness.scheduling.sizing import tasks_for
 
@@ -98,7 +99,7 @@ class Preparation:
         return RaySettings(
             options.ray_address,
             self.machine,
-            needs=frozenset(task.kernel for task in tasks),
+            needs=frozenset(size for task in tasks for size in (task.kernel, least_kernel(task))),
             folders=tuple({*map(os.path.dirname, paths), *(notebook.cwd for notebook in runnable)}),
             secret_variables=self.plan.secrets,
             masked_values=self.masker.values,

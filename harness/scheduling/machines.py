@@ -17,14 +17,14 @@ def fitted_kernel(task: Task, machines: Sequence[Resources]) -> Resources | None
     shrunk = [
         Resources(min(kernel.cpus, machine.cpus), min(kernel.memory, machine.memory), kernel.gpus)
         for machine in machines
-        if machine.holds(_least_kernel(task))
+        if machine.holds(least_kernel(task))
     ]
     return max(shrunk, key=lambda size: (size.memory, size.cpus), default=None)
 
 
 def kernel_shortfall(task: Task, machines: Sequence[Resources]) -> str:
     """Say why no machine can hold its kernel, with need and capacity."""
-    need = amounts_of(_least_kernel(task))
+    need = amounts_of(least_kernel(task))
     largest = {name: max((getattr(machine, name) for machine in machines), default=0) for name in need}
     name = lacking(need, largest)
     if name is None:
@@ -33,7 +33,7 @@ def kernel_shortfall(task: Task, machines: Sequence[Resources]) -> str:
     return f"its kernel needs {phrase(name, need[name])}, but {owner} has {phrase(name, largest[name])}"
 
 
-def _least_kernel(task: Task) -> Resources:
+def least_kernel(task: Task) -> Resources:
     if not task.kernel_is_measured:
         return replace(task.kernel, memory=0) if task.memory_is_assumed else task.kernel
     return Resources(task.stated_kernel.cpus, task.stated_kernel.memory, task.kernel.gpus)

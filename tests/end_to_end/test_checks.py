@@ -8,7 +8,7 @@ import pytest
 from tests.end_to_end.check_cases import CASES, LIBRARY, SECRET
 from tests.support import code, nbharness, stored_results, write_notebook, write_registry
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("checks")]
 
 
 @pytest.fixture(scope="module")

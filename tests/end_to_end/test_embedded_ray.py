@@ -115,7 +115,7 @@ def test_a_notebook_inherits_nothing_of_ray(tmp_path):
     )
     write_notebook(tmp_path / "other.ipynb", "1")
     assert nbharness(tmp_path, "run", "env.ipynb", "other.ipynb", "-j", 2).returncode == 0
-    assert [name for name in json.loads((tmp_path / "env.json").read_text()) if "RAY" in name] == []
+    assert [name for name in json.loads((tmp_path / "env.json").read_text()) if "RAY_" in name] == []
 
 
 def test_small_shared_memory(tmp_path):

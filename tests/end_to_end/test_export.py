@@ -9,7 +9,7 @@ import pytest
 from tests.end_to_end.check_cases import SECRET, saved
 from tests.support import code, markdown, nbharness, stored_results, write_notebook, write_registry
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("export")]
 
 REGISTRY = """
     defaults: {inputs: [/notebooks.yaml]}

@@ -7,7 +7,7 @@ import pytest
 from tests.support import code, nbharness, stored_results, write_notebook, write_registry
 from tests.text_notebooks import MYST, PERCENT, README
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("parameters-and-text")]
 
 SHOW = "print('got', region)"
 ROUNDABOUT = {

@@ -118,4 +118,7 @@ def test_updated_displays_stay_within_the_limit(suite):
 
 def test_the_report_has_the_kernels_own_plotly(suite):
     own = (Path(plotly.__file__).parent / "package_data/plotly.min.js").read_text()
-    assert any(own[-5000:] in path.read_text() for path in (suite.folder / "reports").rglob("*plotly*.js"))
+    assert any(
+        json.dumps(own)[-5000:] in path.read_text()
+        for path in (suite.folder / "reports").rglob("*plotly*.js")
+    )

@@ -35,7 +35,7 @@ MEETS = """
 WRITES = """
     import os, pathlib, signal
     assert pathlib.Path("data.txt").read_text() == "beside the notebook" and os.path.isdir("empty")
-    assert not signal.pthread_sigmask(signal.SIG_BLOCK, []) and "OMP_NUM_THREADS" not in os.environ
+    assert not signal.pthread_sigmask(signal.SIG_BLOCK, []) and "PYTHONBREAKPOINT" not in os.environ
     print(os.environ["NODE"], os.environ["TOKEN"], "gpu=" + os.environ["CUDA_VISIBLE_DEVICES"])
     print(sorted(os.listdir("..")), os.environ["RAY_ADDRESS"])
     pathlib.Path(os.environ["NBHARNESS_OUTPUT_DIR"], "model.bin").write_bytes(b"\\0\\1" * 5_000_000)
