@@ -9,8 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from harness.files import write_whole
 from harness.limits import RUNS
 from harness.model.plan import Notebook
@@ -135,6 +133,8 @@ def _put(notebooks: dict[str, Variants], name: str, variant: str, measured: Meas
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
     """Go on without the lock rather than hang behind a stopped run, or fail on a disk that has no locks."""
+    from filelock import FileLock  # slow to import, and not needed until the workers have been started
+
     with ExitStack() as stack:
         with suppress(OSError, NotImplementedError):  # filelock's Timeout is an OSError
             stack.enter_context(FileLock(path).acquire(_LOCK_SECONDS, poll_interval=0.01))

@@ -1,6 +1,7 @@
 """One attempt of one notebook, in a fork of the agent."""
 
 import asyncio
+import os
 from typing import Any
 
 import nbformat
@@ -12,7 +13,7 @@ from harness.execution.attempt.cell_errors import BackgroundErrors, CellErrors
 from harness.execution.attempt.check import Check, NotebookRun
 from harness.execution.attempt.commands import Command
 from harness.execution.attempt.document import blank_document, inject_parameters, name_kernel
-from harness.execution.attempt.out_of_memory import OutOfMemory
+from harness.execution.attempt.out_of_memory import OutOfMemory, narrowest_counter
 from harness.execution.attempt.plotly_script import PlotlyScript
 from harness.execution.attempt.recording import Recording
 from harness.execution.attempt.session import KernelSession
@@ -23,6 +24,7 @@ from harness.execution.job import Context, Job
 from harness.execution.kernel.choice import KernelChoice, choose_kernel
 from harness.execution.kernel.environment import attempt_environment
 from harness.execution.kernel.standalone.kernel_setup import SHUTDOWN_ASKED
+from harness.execution.kernel.usage import Usage
 from harness.masking.masker import Masker
 from harness.model import clock
 from harness.model.events import CellStarted, OutputWritten, PhaseStarted
@@ -44,8 +46,11 @@ SLOW_CELLS = 5
 
 
 def warm_up() -> None:
+    """Do once, before forking, what each attempt would otherwise do again."""
     nbformat.v4.new_output("stream", text="")  # compiles the schema that each output is checked by
     nbformat.v4.new_output("display_data")
+    narrowest_counter()
+    Usage().sample(os.getpid())
 
 
 def execute(context: Context, job: Job, then_collect: bool) -> StepResult:

@@ -7,6 +7,7 @@ that one of our processes got SIGKILL just when the count rose.
 import re
 import signal
 from collections import deque
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,7 @@ class OutOfMemory(Check):
         return _read(self._counter) or 0
 
 
+@cache
 def narrowest_counter() -> Path:
     """That of our control group leaves out the kills in other containers on this machine."""
     names = ("memory.events", "memory.oom_control")
