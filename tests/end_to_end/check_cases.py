@@ -99,6 +99,13 @@ CASES = {
         "cell 1: over its cell_timeout of 2s",
         metadata={"execution": {"timeout": 2}},
     ),
+    "metadata-timeout-is-overruled": Case(
+        ["import time; time.sleep(999)"],
+        "timeout",
+        warning="execution.timeout of 3600 .* Set `timeout` in the registry",
+        entry={"timeout": "8s"},
+        metadata={"execution": {"timeout": 3600}},
+    ),
     "registry-timeout-wins": Case(
         ["import time; time.sleep(0.5)"],
         entry={"cell_timeout": "5m"},

@@ -1,12 +1,13 @@
 """Notebooks that pass alone pass together, on their first run and with no sizes stated."""
 
 import subprocess
+import sys
 
 import pytest
 
 from harness.limits import MIB
 from tests.cgroups import memory_limit
-from tests.crowds import outcomes, suite
+from tests.crowds import MEETING, outcomes, suite
 from tests.support import NBHARNESS, code, nbharness, plain_environment
 
 pytestmark = pytest.mark.slow
@@ -41,6 +42,22 @@ def test_a_starved_timeout_is_run_again_and_a_hang_beside_it_is_not(tmp_path):
     assert (found["hog"], found["hung"]) == (("passed",), ("timeout",)), done.stdout
     status, reason = found["starved"]
     assert status == "passed" and "for a CPU, beside" in reason and "hog" in reason
+
+
+def test_a_timeout_in_a_starved_setup_command_is_run_again(tmp_path):
+    pin = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+    spin = "arrive('start')\nwhile not one_has_gone(): pass"
+    (tmp_path / "build.py").write_text(f"{MEETING}\n{pin}\n{spin}")
+    suite(
+        tmp_path,
+        starved=({"setup": [f"{sys.executable} build.py"], "timeout": "15s"},),
+        hog=({}, pin, spin),
+    )
+
+    done = nbharness(tmp_path, "run", "-j", "2")
+
+    status, reason = outcomes(tmp_path)["starved"]
+    assert status == "passed" and "for a CPU, beside hog" in reason, done.stdout
 
 
 def test_two_hungry_notebooks_pass_in_a_cgroup_that_holds_one_and_then_take_turns(tmp_path):

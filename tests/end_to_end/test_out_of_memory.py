@@ -25,6 +25,7 @@ COUNT_A_KILL = """
 NOTEBOOKS = {
     "kernel": ("count_a_kill(); os.kill(os.getpid(), 9)", True),
     "child": ("count_a_kill(); subprocess.run('kill -9 $$', shell=True, check=True)", True),
+    "setup": ("", True),
     "someone-else": ("count_a_kill(); 1 / 0", False),
     "long-before": ("count_a_kill(); time.sleep(5); os.kill(os.getpid(), 9)", False),
 }
@@ -33,7 +34,8 @@ NOTEBOOKS = {
 def test_only_a_sigkill_just_as_the_count_rises_is_out_of_memory(tmp_path):
     for name, (source, _) in NOTEBOOKS.items():
         write_notebook(tmp_path / f"{name}.ipynb", COUNT_A_KILL, source)
-    write_registry(tmp_path, {"notebooks": [{"path": "*.ipynb"}]})
+    setup = {"path": "setup.ipynb", "setup": ['echo "oom_kill $(date +%s%N)" > counter; kill -9 $$']}
+    write_registry(tmp_path, {"notebooks": [{"path": "*.ipynb"}, setup]})
     (tmp_path / "counter").write_text("oom_kill 0\n")
     mount = f"mount --bind {tmp_path}/counter {narrowest_counter()}"
     command = unshared(["--mount"], mount, *NBHARNESS, "run", "-q", "-j", 1)

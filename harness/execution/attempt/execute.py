@@ -151,7 +151,7 @@ class Execution:
         sources = [cell.node.source for cell in run.cells if not cell.skip]
         if preparation.needs_layer(self._notebook, choice, sources):
             run.enter(Phase.INSTALL)
-            choice = await self._session.within_limits(preparation.with_layer(self._config, run.job, choice))
+            choice = await self._session.prepare(preparation.with_layer(self._config, run.job, choice))
         preparation.save_variables(self._config, run.job, choice)
         return choice
 
@@ -162,7 +162,7 @@ class Execution:
             command = Command(self._config, self._run.job, line, self._env, self._run.masker)
             session.stage = f"in setup {command.name}"
             try:
-                failure = await session.within_limits(command.run())
+                failure = await session.prepare(command.run())
             finally:
                 self._recording.note(f"--- setup: {command.line}\n{command.output}".rstrip("\n"))
             if failure:

@@ -39,6 +39,8 @@ class OutOfMemory(Check):
         return Verdict()
 
     def conclude(self, outcome: Verdict) -> Verdict:
+        if self.run.session.cell is None and not self.run.findings.out_of_memory:  # an install, or `setup`
+            self._lost_a_child |= bool(_CHILD_KILLED.search(outcome.reason)) and self._has_just_risen()
         self.run.findings.out_of_memory |= self._lost_a_child and outcome.status.is_failure
         if self._lost_a_child:
             return Verdict(Status.FAILED, "a process that it started ran out of memory", explains=True)

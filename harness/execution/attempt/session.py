@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from harness.execution.attempt.recording import Recording
 from harness.execution.job import Context, Job
 from harness.execution.kernel.choice import KernelChoice
 from harness.execution.kernel.connection import Kernel
+from harness.execution.kernel.usage import Usage
 from harness.execution.workers.protocol import End, ResizePools, WorkerLost
 from harness.masking.masker import Masker
 from harness.model.findings import Findings
@@ -51,6 +53,7 @@ class KernelSession:
         self._has_kernel = False
         self._is_stuck = False  # in a request of ours that was given up
         self._pool_size: int | None = None
+        self._preparation = Usage()
         self._step: asyncio.Task[Any] | None = None
 
     def open(self) -> None:
@@ -118,6 +121,25 @@ class KernelSession:
         assert cell_timeout
         raise self._stopped_here(Status.TIMEOUT, f"over its cell_timeout of {format_duration(cell_timeout)}")
 
+    async def prepare(self, step: Coroutine[Any, Any, T]) -> T:
+        """Await an install or a setup command, and measure its processes: they can be crowded too."""
+        usage, findings = self._preparation, self.findings
+
+        def sample() -> None:
+            usage.sample(os.getpid())
+
+        self.each_second.append(sample)
+        try:
+            return await self.within_limits(step)
+        finally:
+            self.each_second.remove(sample)
+            findings.peak_memory = usage.peak_memory
+            sample()
+            findings.cpu_seconds, findings.cpu_wait_seconds = (
+                round(usage.cpu_seconds, 3),
+                usage.cpu_wait_seconds,
+            )
+
     async def try_for(self, step: Coroutine[Any, Any, T], seconds: float | None) -> T | None:
         """Await a request that must not change the verdict. Return None if it is late or goes wrong."""
         if not self.is_alive:
@@ -168,7 +190,8 @@ class KernelSession:
             warnings.append("the kernel was still busy after the last cell, and was killed")
         ending, usage, findings = await self.kernel.end(), self.usage, self.findings
         findings.cpu_seconds = round(max(usage.cpu_seconds, findings.cpu_seconds + ending.cpu_seconds), 3)
-        findings.cpu_wait_seconds = usage.cpu_wait_seconds
+        if usage.cpu_wait_seconds is not None:
+            findings.cpu_wait_seconds = usage.cpu_wait_seconds + (self._preparation.cpu_wait_seconds or 0)
         findings.peak_memory = max(findings.peak_memory, usage.peak_memory, ending.peak_memory)
         findings.last_cell = usage.last_cell
         findings.threads = self.kernel.threads

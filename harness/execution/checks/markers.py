@@ -5,6 +5,8 @@ from typing import Any
 
 from harness.execution.attempt.cell import Cell
 from harness.execution.attempt.check import Check
+from harness.model.records import Status
+from harness.model.verdict import Verdict
 
 SKIP = ("skip-execution", "nbval-skip")
 RAISES = ("raises-exception", "nbval-raises-exception")
@@ -34,6 +36,7 @@ class Markers(Check):
     """Comes before the registry's rules, which win."""
 
     def prepare(self) -> None:
+        self._overruled_timeout: float | None = None
         for cell in self.run.cells:
             for marker in markers_of(cell):
                 if marker in SKIP:
@@ -47,6 +50,14 @@ class Markers(Check):
             self._apply_timeout(settings.get("timeout"))
             self._apply_allow_errors(settings.get("allow_errors"))
 
+    def conclude(self, outcome: Verdict) -> Verdict:
+        if outcome.status is Status.TIMEOUT and self._overruled_timeout is not None:
+            self.run.warn(
+                f"its metadata's execution.timeout of {self._overruled_timeout:g} is for each cell, and "
+                "does not raise the limit for the whole notebook. Set `timeout` in the registry"
+            )
+        return Verdict()
+
     def _apply_timeout(self, seconds: Any) -> None:
         """As in nbclient, it is for each cell, and zero or less means no limit."""
         if seconds is None or self.run.job.notebook.cell_timeout is not None:
@@ -56,6 +67,8 @@ class Markers(Check):
         elif 0 < seconds < self.run.job.notebook.timeout:
             for cell in self.run.cells:
                 cell.timeout = seconds
+        else:
+            self._overruled_timeout = seconds
 
     def _apply_allow_errors(self, allowed: Any) -> None:
         if allowed is None or self.run.job.notebook.allow_errors is not None:

@@ -35,7 +35,7 @@ _EMBEDDED = re.compile(  # what the sanitiser would take out of Markdown
 )
 _UNSEEN = re.compile(r"<style\b.*?</style\s*>|<!--.*?-->|<(?:link|meta)\b[^<>]*>", re.IGNORECASE | re.DOTALL)
 _NO_CONTENT = re.compile(
-    r"</?(?:div|span|p|br|html|head|body)\b[^<>]*>|<\w+\b[^<>]*data-missing[^<>]*>(?:\s*</\w+>)?"
+    r"</?(?:div|span|p|br|html|head|body|math|mrow)\b[^<>]*>|<\w+\b[^<>]*data-missing[^<>]*>(?:\s*</\w+>)?"
 )
 _MATHJAX = re.compile(
     r"<script\b[^<>]{0,500}/mathjax[^<>]*>\s*</script>", re.IGNORECASE
@@ -120,15 +120,12 @@ class OutputRenderer:
             return "text", self._library(_loaded_first(html), "Bokeh")
         if html and not (image and hosts_needed(html)):
             shown = self.html(html)
-            kind = "framed" if "<iframe" in shown else "prose scrolls"
-            return kind, shown if _has_content(shown) else note("This output is HTML with nothing to see.")
+            return "framed" if "<iframe" in shown else "prose scrolls", _or_note(shown, "HTML")
         if "text/markdown" in bundle:
-            shown = self.markdown(joined(bundle["text/markdown"]))
-            return "prose", shown if _has_content(shown) else note(
-                "This output is Markdown with nothing to see."
-            )
+            return "prose", _or_note(self.markdown(joined(bundle["text/markdown"])), "Markdown")
         if "text/latex" in bundle:
-            return "prose", self._sanitized(self._prose.from_latex(joined(bundle["text/latex"])), {})
+            shown = self._sanitized(self._prose.from_latex(joined(bundle["text/latex"])), {})
+            return "prose", _or_note(shown, "LaTeX")
         if image:
             return "image", self._image(*image, output)
         if "application/json" in bundle:
@@ -223,6 +220,10 @@ class OutputRenderer:
 
 def _has_content(html: str) -> bool:
     return bool(unescape(_NO_CONTENT.sub("", _UNSEEN.sub("", html))).strip())
+
+
+def _or_note(html: str, language: str) -> str:
+    return html if _has_content(html) else note(f"This output is {language} with nothing to see.")
 
 
 def _with_scripts_joined(outputs: list[Any]) -> list[Any]:

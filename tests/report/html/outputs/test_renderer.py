@@ -129,6 +129,8 @@ def test_a_script_library_is_loaded_once_by_each_later_frame_that_has_a_script(t
         ({"text/html": "<div> </div>"}, "nothing to see"),
         ({"text/html": "<style>p { color: red }</style>"}, "nothing to see"),
         ({"text/markdown": "<!-- a remark -->"}, "nothing to see"),
+        ({"text/latex": ""}, "nothing to see"),
+        ({"text/latex": r"$\newcommand{\R}{\mathbb R}$"}, "nothing to see"),
         ({"text/html": '<iframe src="gone.html"></iframe>'}, "gone.html is not shown: it was not found"),
         ({"text/html": '<img src="/etc/x.png">'}, "Give a path relative to the notebook"),
         ({"application/pdf": "JVBER", "text/plain": "<Figure>"}, "cannot draw application/pdf"),
