@@ -119,4 +119,7 @@ def ray_environment(base: Mapping[str, str], settings: RaySettings) -> dict[str,
         "RAY_enable_metrics_collection": "0",
         "RAY_memory_monitor_refresh_ms": "0",  # it could kill only our reservations, never a kernel
         "RAY_raylet_report_resources_period_milliseconds": "20",
+        # The raylet often calls its own object store before that listens, and would then sleep for a second.
+        "RAY_raylet_client_connect_timeout_milliseconds": "20",
+        "RAY_raylet_client_num_connect_attempts": "500",
     }
