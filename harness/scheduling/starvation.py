@@ -2,7 +2,7 @@
 
 import math
 
-from harness.model.records import Attempt, CellLoad
+from harness.model.records import Attempt, CellLoad, Phase
 
 _FULL = 0.6  # of its threads' time
 _POOL_GROWTH = 4
@@ -11,7 +11,8 @@ _ALWAYS_READY = 0.75
 
 
 def starved_in_last_cell(record: Attempt) -> float:
-    return _starved_seconds(record.last_cell, least=0.1, share=0.15) if record.last_cell else 0
+    last = _last(record)
+    return _starved_seconds(last, least=0.1, share=0.15) if last else 0
 
 
 def starved_throughout(record: Attempt) -> float:
@@ -21,6 +22,14 @@ def starved_throughout(record: Attempt) -> float:
 
 def lacked_cpu(record: Attempt) -> bool:
     return bool(starved_in_last_cell(record) or starved_throughout(record) or _lacked_threads(record))
+
+
+def _last(record: Attempt) -> CellLoad | None:
+    """What it did as its time ran out. Waiting for `must_complete` counts as a last cell that sleeps."""
+    waits = [time.duration for time in record.phases if time.phase is Phase.MUST_COMPLETE]
+    if waits and record.last_cell:
+        return CellLoad(sum(waits), 0, 0, record.last_cell.has_thread_pools)
+    return record.last_cell
 
 
 def _whole(record: Attempt) -> CellLoad:
@@ -41,12 +50,13 @@ def _starved_seconds(load: CellLoad, least: float, share: float) -> float:
 
 def pools_were_full(record: Attempt) -> bool:
     """Whether its last cell kept busy every thread that a BLAS or OpenMP library was allowed."""
-    return bool(record.last_cell and _fills_pools(record.last_cell, record))
+    last = _last(record)
+    return bool(last and last.cpu_seconds + last.cpu_wait_seconds and _fills_pools(last, record))
 
 
 def pools_were_full_earlier(record: Attempt) -> bool:
     """Whether the cells before its last did so, and took most of its time."""
-    last, whole = record.last_cell, _whole(record)
+    last, whole = _last(record), _whole(record)
     if not last or last.seconds > whole.seconds / 2:
         return False
     earlier = CellLoad(

@@ -6,7 +6,7 @@ import pytest
 
 from harness.limits import GIB, MIB
 from harness.model.capacity import Resources
-from harness.model.records import CellLoad, Status
+from harness.model.records import CellLoad, Phase, PhaseTime, Status
 from harness.scheduling import messages
 from harness.scheduling.crowding import MOST_REQUEUES
 from tests.scheduling.driver import MACHINE, Run, node, pod, task, workload
@@ -39,6 +39,24 @@ def test_starvation_in_earlier_cells_counts_only_against_the_whole_timeout():
     run.end("whole", Status.TIMEOUT, **measured)
     run.end("cell", Status.TIMEOUT, **measured)
     assert [name for name, _ in run.requeued] == ["whole"]
+
+
+@pytest.mark.parametrize(
+    ("measured", "waited", "is_requeued"),
+    [
+        pytest.param(
+            {"last_cell": CellLoad(1, 0.4, 0.6), "cpu_wait_seconds": 0.6}, 19, False, id="a hung job"
+        ),
+        pytest.param(POOLS_FULL | {"cpu_seconds": 9.9}, 11, False, id="a hung job after a busy cell"),
+        pytest.param(STARVED | {"cpu_seconds": 2, "cpu_wait_seconds": 8}, 10, True, id="starved for long"),
+        pytest.param(POOLS_FULL | {"cpu_seconds": 19}, 1, True, id="its cells lacked threads"),
+    ],
+)
+def test_a_timeout_in_must_complete_is_judged_by_the_whole_attempt(measured, waited, is_requeued):
+    run = Run(task("a", timeout=20), task("b"))
+    phases = [PhaseTime(Phase.MUST_COMPLETE, 20 - waited, waited)]
+    run.end("a", Status.TIMEOUT, duration=20, phases=phases, **measured)
+    assert bool(run.requeued) == is_requeued
 
 
 def test_a_timeout_with_full_thread_pools_gets_more_threads():
