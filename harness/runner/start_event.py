@@ -66,7 +66,7 @@ def _rerun_command(plan: Plan, options: Options, notebook: Notebook) -> str:
         flags["--timeout"] = f"{options.timeout:g}"
     if notebook.gpus:
         flags["--gpus"] = options.gpus
-    if notebook.workload:
+    if notebook.workload or notebook.services:
         flags["--kubeconfig"], flags["--context"] = options.kubeconfig, options.context
         flags["--kubernetes-version"] = options.kubernetes_version
     flags["--retries"], flags["--label"] = options.retries, options.label or None

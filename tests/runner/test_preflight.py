@@ -7,7 +7,7 @@ import pytest
 from harness.errors import UsageError
 from harness.masking.masker import Masker
 from harness.model.options import Options
-from harness.model.plan import FromEnv, Notebook, Plan, Workload
+from harness.model.plan import FromEnv, Notebook, Plan, Service, Workload
 from harness.registry.schema.yaml_reader import parse_value
 from harness.request import read_options
 from harness.runner.preflight import check_cluster, refusals_of, runnable_notebooks
@@ -55,3 +55,9 @@ def test_rerun_command_spares_its_report_and_keeps_label_and_raw_text(output, ne
     options = read_options(parameter_raw=[("x", "1")], label="k8s 1.34", output=output)
     rerun = start_event(plan, options, "run", Masker(), {}, {}).notebooks[0].rerun
     assert rerun == f"nbharness run a --label 'k8s 1.34' -r x 1 -o {next_output}"
+
+
+def test_rerun_command_keeps_the_cluster_of_a_service():
+    plan = plan_of(Notebook("a", "a.ipynb", services=(Service("gateway", "kubectl port-forward x 80"),)))
+    rerun = start_event(plan, Options(context="ci"), "run", Masker(), {}, {}).notebooks[0].rerun
+    assert rerun.startswith("nbharness run a --context ci -o")
