@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -55,7 +56,7 @@ class Fingerprints:
             PACKAGES: self._packages_digest(notebook, source),
         }
         if notebook.inputs:
-            return fingerprint | {INPUTS: self._inputs_digest(notebook)}
+            return fingerprint | {INPUTS: self._inputs_digest(notebook, source)}
         named = self._named_notebooks(notebook, source)
         return fingerprint | {PROJECT: digest(self._project_digest, self._files.digest_of(named, self._root))}
 
@@ -118,10 +119,12 @@ class Fingerprints:
             raise NotCacheable("its interpreter's packages could not be listed")
         return digest(self._known[key], sorted(kernel_env.items()))
 
-    def _inputs_digest(self, notebook: Notebook) -> str:
+    def _inputs_digest(self, notebook: Notebook, source: Mapping[str, Any]) -> str:
         own = os.path.normpath(self._root / notebook.path)
         patterns = tuple(globs.input_pattern(pattern, notebook.cwd) for pattern in notebook.inputs)
         paths = {path for pattern in patterns for path in self._matching(pattern)}
+        with contextlib.suppress(NotCacheable):  # where git fails, `inputs` is the way out
+            paths |= self._named_notebooks(notebook, source)
         return self._files.digest_of(paths - {own}, self._root)
 
     def _matching(self, pattern: str) -> list[str]:
@@ -181,7 +184,7 @@ class Fingerprints:
         for word in {"", *re.findall(r"\w+", text)} & by_word.keys():
             for path in by_word[word]:
                 stem = re.escape(Path(path).stem)
-                if Path(path).name in text or re.search(rf"(%run|import|from)\b.*\b{stem}\b", text):
+                if Path(path).name in text or re.search(rf"(%run|import|from)\b[^;\n]*\b{stem}\b", text):
                     yield path
 
     def _code_of(self, path: str) -> str:
@@ -210,8 +213,9 @@ def _code_digest(notebook: Notebook, source: Mapping[str, Any]) -> str:
         if isinstance(execution, dict):  # JupyterLab keeps its timings there
             metadata |= {key: value for key, value in execution.items() if "." not in key}
         is_compared = notebook.compare_outputs is not None or "nbval" in f"{metadata}{cell['source']}".lower()
-        cells.append((cell["source"], sorted(metadata.items()), is_compared and cell["outputs"]))
-    return digest(cells, [source["metadata"].get(key) for key in ("kernelspec", "execution", "nbmake")])
+        cells.append((cell["source"], metadata, is_compared and cell["outputs"]))
+    steering = [source["metadata"].get(key) for key in ("kernelspec", "execution", "nbmake")]
+    return digest(json.dumps([cells, steering], sort_keys=True, default=str))  # editors reorder keys
 
 
 def _kernel(notebook: Notebook, metadata: Mapping[str, Any], root: Path) -> tuple[str, Mapping[str, str]]:

@@ -75,6 +75,9 @@ class ResultCache:
             (self._output / folder).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(self._staging / folder, self._output / folder)
 
+    def has_fingerprint(self, name: str) -> bool:
+        return name in self._seen
+
     def keep(self, result: NotebookResult) -> str:
         """Return a warning if it could not be kept. Call this before its page is written."""
         seen, notebook = self._seen.get(result.name), self._notebooks[result.name]

@@ -94,6 +94,10 @@ class Store:
             partial.unlink(missing_ok=True)
         return True
 
+    def forget(self, name: str) -> None:
+        for file in self._folder.glob(f"{digest(name)[:16]}-*.zip"):
+            file.unlink(missing_ok=True)
+
     def prune(self) -> None:
         """Remove the oldest files: those past their age, their notebook's share, or the cache's size."""
         room, counts = limits.CACHE_BYTES, dict[str, int]()

@@ -91,8 +91,23 @@ class Ledger:
     def notebook_finished(self, result: NotebookResult) -> None:
         is_red = result.status.is_pass and result.warnings and "warning" in self._options.fail_on
         self._unsaved[result.name] = Status.FAILED if is_red else result.status
+        if result.status.is_failure or result.status is Status.FLAKY:
+            self._distrust_passes(result.name)
         if result.page:
             self._unpresented.append(result)
+
+    def _distrust_passes(self, name: str) -> None:
+        """Unless the cache saw what changed, the cause may be one that it is blind to."""
+        if self._cache and self._cache.has_fingerprint(name):
+            return
+        from harness.cache.store import Store
+
+        try:
+            Store(self._plan.state_folder).forget(name)
+        except OSError as error:
+            self._context.post(
+                RunWarned(f"the cached passes of {name} could not be removed: {error.strerror}")
+            )
 
     def cached_attempt(self, name: str) -> Attempt | None:
         return self._cache.hits.get(name) if self._cache else None

@@ -37,6 +37,7 @@ REGISTRY = """
       - {path: flaky.ipynb, retries: 1}
 """
 PLAIN = [code("n = 1; token = ''", "parameters"), "print(n, token)"]
+MAKE = "open(os.environ['NBHARNESS_OUTPUT_DIR'] + '/x', 'w').write('42')"
 USE = "import os; print(open(os.environ['NBHARNESS_INPUT_DIR'] + '/make/x').read())"
 NEVER = {"callee", "bad", "flaky"}
 
@@ -45,9 +46,8 @@ NEVER = {"callee", "bad", "flaky"}
 def filled(tmp_path_factory):
     root = tmp_path_factory.mktemp("filled")
     write_notebook(root / "plain.ipynb", markdown("Old text"), *PLAIN)
-    write_notebook(
-        root / "make.ipynb", "import os; open(os.environ['NBHARNESS_OUTPUT_DIR'] + '/x', 'w').write('42')"
-    )
+    write_notebook(root / "make.ipynb", "%run part.ipynb", MAKE)
+    write_notebook(root / "part.ipynb", "import os")
     write_notebook(root / "use.ipynb", USE)
     write_notebook(root / "caller.ipynb", "%run callee.ipynb")
     write_notebook(root / "callee.ipynb", "1")
@@ -82,6 +82,11 @@ def edit(root, name, old, new):
     write(root, name, (root / name).read_text().replace(old, new))
 
 
+def reorder_keys(path):
+    reversed_keys = json.loads(path.read_text(), object_pairs_hook=lambda pairs: dict(reversed(pairs)))
+    path.write_text(json.dumps(reversed_keys))
+
+
 def misses(root, **flags):
     options = read_options(registry=root / "notebooks.yaml", **flags)
     plan = load_plan(options)
@@ -96,6 +101,8 @@ def misses(root, **flags):
     [
         (lambda root: write(root, "ignored.log", "x"), {}),
         (lambda root: write_notebook(root / "new.ipynb", "1"), {}),
+        (lambda root: reorder_keys(root / "plain.ipynb"), {}),
+        (lambda root: write_notebook(root / "part.ipynb", "2"), {"make": "its inputs", "use": "a notebook"}),
         (lambda root: edit(root, "plain.ipynb", "print(n", "print(-n"), {"plain": "its code"}),
         (lambda root: edit(root, "plain.ipynb", '"parameters"', '"parameters", "x"'), {"plain": "its code"}),
         (lambda root: edit(root, "notebooks.yaml", "n: 2", "n: 3"), {"plain": "its entry"}),
@@ -125,6 +132,15 @@ def test_a_change_reruns_exactly_what_depends_on_it(project, change, expected):
     found = misses(project)
     assert found.keys() == expected.keys()
     assert all(found[name].startswith(reason) for name, reason in expected.items()), found
+
+
+@pytest.mark.parametrize(("flags", "expected"), [([], {"make", "use"}), (["--cache"], set())])
+def test_a_failure_voids_earlier_passes_unless_the_cache_saw_what_changed(project, flags, expected):
+    good = (project / "part.ipynb").read_text()
+    write_notebook(project / "part.ipynb", "1 / 0")
+    assert nbharness(project, "run", "make", "-o", project.parent / "red", *flags).returncode == 1
+    write(project, "part.ipynb", good)
+    assert misses(project).keys() == expected
 
 
 def test_a_pass_expires_after_a_week_and_coverage_needs_a_run(project, monkeypatch):
