@@ -2,22 +2,24 @@
 
 import math
 import re
+from typing import Any
 
 from harness.model.jsonpath import compile_path
 from harness.model.plan import MustComplete, StatusTest
 from harness.registry.schema import values
-from harness.registry.schema.readers import Key, ListOf, MapOf, Record, Value
+from harness.registry.schema.readers import Key, ListOf, Location, MapOf, Record, Value
+from harness.registry.schema.yaml_reader import Pairs, YamlNode
 from harness.units import parse_duration
 
 NAMESPACE_NAME = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 _LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
-_CONDITION = re.compile(r"condition=([^=\s]+)(?:=([^=\s]+))?", re.IGNORECASE)
-_JSONPATH = re.compile(r"""jsonpath=(?:(['"]?)\{([^{}]+)\}\1|([^{}='"]+))(?:=(.+))?""", re.IGNORECASE)
+_CONDITION = re.compile(r"condition=([^=!\s]+)(?:=([^=\s]+))?", re.IGNORECASE)
+_JSONPATH = re.compile(r"""jsonpath=(?:(['"]?)\{([^{}]+)\}\1|([^{}='"]+))(?:= *([^= ].*))?""", re.IGNORECASE)
 
 
 def _status_test(text: str) -> StatusTest:
     if condition := _CONDITION.fullmatch(text.strip()):
-        return StatusTest("condition", condition[1], condition[2])
+        return _condition_test(condition[1], condition[2])
     jsonpath = _JSONPATH.fullmatch(text.strip())
     if not jsonpath:
         raise ValueError(
@@ -27,6 +29,33 @@ def _status_test(text: str) -> StatusTest:
     path = "." + (jsonpath[2] or jsonpath[3]).strip().removeprefix("$").removeprefix(".")
     compile_path(path)
     return StatusTest("jsonpath", path, jsonpath[4] and jsonpath[4].strip("'\""))
+
+
+def _condition_test(name: str, value: str | None) -> StatusTest:
+    if len(names := re.split("[,|]", name)) > 1:
+        listed = ", ".join(f"condition={one}" for one in names if one)
+        raise ValueError(f'"{name}" is not one condition. Write a list, of which any is enough: [{listed}]')
+    if value and value.lower() not in ("true", "false", "unknown"):
+        raise ValueError(f'"{value}" is not the status of a condition. Write True, False or Unknown')
+    return StatusTest("condition", name, value)
+
+
+def _must_complete(stated: dict[str, Any], line: int) -> MustComplete:
+    entry = MustComplete(**stated)
+    kind, _, name = entry.resource.partition("/")
+    if name and entry.at_least > 1:
+        raise ValueError(
+            f'"{entry.resource}" is one object, but at_least is {entry.at_least}. '
+            f"Write resource: {kind}, or lower at_least"
+        )
+    return entry
+
+
+class _TaintKey(Value):
+    def read(self, node: YamlNode, place: Location) -> Any:
+        if isinstance(node, Pairs):  # as copied from a pod's spec
+            raise ValueError("this is not a pod's toleration. Give only the taint's key, as in [dedicated]")
+        return super().read(node, place)
 
 
 def _stuck_timeout(text: str) -> float:
@@ -41,10 +70,15 @@ _label_key = values.matching(
     "the key of a label or taint. Write it alone, as in example.com/pool",
 )
 _STATUS_TESTS = ListOf(Value(_status_test, {"type": "string"}))
-_RESOURCE = Value(values.matching(r"\S+", "one resource. Write it as kubectl takes it"), values.TEXT.schema)
+_RESOURCE = Value(
+    values.matching(
+        r"[^\s,/]+(/[^\s,/]*)?", "one resource. Write jobs or job/train, and give each an entry of its own"
+    ),
+    values.TEXT.schema,
+)
 
 STUCK_TIMEOUT = Value(_stuck_timeout, values.DURATION.schema)
-TAINT_KEYS = ListOf(Value(_label_key, values.TEXT.schema), values.words)
+TAINT_KEYS = ListOf(_TaintKey(_label_key, values.TEXT.schema), values.words)
 LABELS = MapOf(
     Value(
         values.matching(f"({_LABEL})?", "a label's value. Use up to 63 letters, digits, -, _ and ."),
@@ -75,5 +109,5 @@ MUST_COMPLETE = Record(
     },
     short_for="resource",
     required=("resource",),
-    build=lambda stated, line: MustComplete(**stated),
+    build=_must_complete,
 )
