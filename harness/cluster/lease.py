@@ -86,12 +86,15 @@ class Lease:
         """Return what the cluster adds to the verdict so far. Never raises."""
         context = self._context
         self._watchdog.stop()
-        diagnosis = Diagnosis(self._api, self.namespace, self._recorder, verdict, self._opened, stopped)
+        nodes, enders = context.monitor.latest.nodes, self._watchdog.enders or self._completion.overdue
+        diagnosis = Diagnosis(
+            self._api, self.namespace, self._recorder, nodes, verdict, self._opened, stopped
+        )
         if not self.tenancy.is_entered:
             return diagnosis.result
         warnings = [*self._warnings, *self._watchdog.warnings]
         try:
-            diagnosis.examine(context.spec.logs, context.why_lost, folder)
+            diagnosis.examine(context.spec.logs, context.why_lost, folder, enders)
             diagnosis.run_commands(
                 context.spec.on_failure, context.root, env, self.kubeconfig, context.scratch
             )

@@ -1,7 +1,7 @@
 """Names the likely cause of a failure, in one line, from the evidence."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -11,7 +11,9 @@ from harness.cluster.diagnostics.evidence import Evidence, FoundObject
 from harness.cluster.diagnostics.recorder import PodHistory
 from harness.cluster.diagnostics.refusals import refusal_in
 from harness.cluster.diagnostics.runs import container_runs
+from harness.cluster.lineage import Identity, family_of
 from harness.cluster.text import last_lines
+from harness.cluster.unschedulable import with_particulars
 from harness.masking.masker import Masker
 from harness.model.diagnostics import EventRecord
 from harness.model.records import Status
@@ -52,10 +54,33 @@ def _says(reason: str, words: str) -> bool:
     return bool(re.search(rf"{re.escape(words)}(?![\w-]|\.\w)", reason))
 
 
-def likely_cause(evidence: Evidence, error: str, printed: str, now: float, masker: Masker) -> Cause | None:
-    """`error` is the notebook's traceback, `printed` its last output, and `now` the server's time."""
+def likely_cause(
+    evidence: Evidence, enders: Sequence[Identity], error: str, printed: str, now: float, masker: Masker
+) -> Cause | None:
+    """`enders` are the objects that ended the attempt, if any did.
+
+    `error` is the notebook's traceback, `printed` its last output, and `now` the server's time.
+    """
+    own = None
+    if enders:
+        family = family_of(enders, evidence.identities(with_deleted=True))
+        own = next(_troubles(evidence.about(family), printed), None)
+        if own and own.crash and own.crash.is_knock_on:  # it says itself that the fault is a peer's
+            own = None
+        else:
+            evidence = evidence.about([*family, *evidence.identities(with_deleted=False)])
     causes = chain(
         _refusals(error),
+        [own] if own else [],
+        _troubles(evidence, printed),
+        _unattended_objects(evidence, now),
+        _unplaced_pods(evidence),
+    )
+    return _shortened(next(causes, None), masker)
+
+
+def _troubles(evidence: Evidence, printed: str) -> Iterator[Cause]:
+    return chain(
         _pod_problems(evidence),
         _refused_controllers(evidence),
         _refusals(printed),
@@ -63,10 +88,7 @@ def likely_cause(evidence: Evidence, error: str, printed: str, now: float, maske
         _failed_objects(evidence),
         _waiting_objects(evidence),
         _unready_pods(evidence),
-        _unattended_objects(evidence, now),
-        _unplaced_pods(evidence),
     )
-    return _shortened(next(causes, None), masker)
 
 
 def set_up_cause(evidence: Evidence, now: float, masker: Masker) -> Cause | None:
@@ -114,7 +136,7 @@ def _events_of(history: PodHistory, evidence: Evidence) -> list[EventRecord]:
 
 def _pod_problems(evidence: Evidence) -> Iterator[Cause]:
     # A Job that succeeded on another try has made good its failed pods.
-    passed = {found.uid for found in evidence.objects if found.outcome is Status.PASSED}
+    passed = {found.identity.uid for found in evidence.objects if found.outcome is Status.PASSED}
     suspects = [
         history
         for history, _ in evidence.pods
@@ -152,6 +174,8 @@ def _blocked(history: PodHistory, evidence: Evidence) -> Cause:
         # A back-off replaces the runtime's own words in the pod's status, but not in its events.
         said = [event.message for event in _events_of(history, evidence) if "to pull image" in event.message]
         detail = (said[-1].partition('": ')[2] if said else "") or detail
+    if history.problem.trouble is pods.Trouble.UNSCHEDULABLE:
+        detail = with_particulars(detail, history.pod, evidence.nodes)
     return Cause(_name(history), f" {fact}", detail)
 
 

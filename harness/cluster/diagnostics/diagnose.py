@@ -16,10 +16,12 @@ from harness.cluster.diagnostics.cause import Cause, likely_cause
 from harness.cluster.diagnostics.evidence import Evidence
 from harness.cluster.diagnostics.recorder import Recorder
 from harness.cluster.errors import ApiError
+from harness.cluster.lineage import Identity
 from harness.cluster.parallel import after, run_together
 from harness.cluster.pods import is_leaving
 from harness.files import write_whole
 from harness.model import clock
+from harness.model.capacity import ClusterNode
 from harness.model.findings import StepResult
 from harness.model.records import Status
 from harness.model.verdict import Verdict
@@ -38,6 +40,7 @@ class Diagnosis:
         api: Api,
         namespace: str,
         recorder: Recorder,
+        nodes: Sequence[ClusterNode],
         verdict: Verdict,
         opened: float,
         stopped: threading.Event,
@@ -45,11 +48,14 @@ class Diagnosis:
         self._api, self._namespace, self._recorder, self._verdict = api, namespace, recorder, verdict
         self.result = StepResult(Verdict(explains=True))
         self._opened, self._stopped = opened, stopped
-        self._evidence = Evidence(api, namespace, recorder)
+        self._evidence = Evidence(api, namespace, recorder, nodes)
         self._diagnostics = self._evidence.diagnostics
         self._is_reachable = True
 
-    def examine(self, log_namespaces: Sequence[str], why_lost: str, folder: Path) -> None:
+    def examine(
+        self, log_namespaces: Sequence[str], why_lost: str, folder: Path, enders: Sequence[Identity]
+    ) -> None:
+        """`enders` are the objects that ended the attempt, if any did."""
         status, evidence = self._verdict.status, self._evidence
         self._is_reachable = not why_lost
         outage = (why_lost or self._outage()) if status.is_failure else ""
@@ -62,7 +68,7 @@ class Diagnosis:
             return
         if can_ask:
             evidence.gather(log_namespaces, self._opened, self._stopped)
-        cause = Cause("", "", outage) if outage else self._cause(folder)
+        cause = Cause("", "", outage) if outage else self._cause(folder, enders)
         if cause:
             self._diagnostics.cause = str(cause)
             self._diagnostics.crash = cause.crash.record() if cause.crash else None
@@ -121,7 +127,7 @@ class Diagnosis:
             return f"the cluster went away for a while: the API server at {server} did not answer"
         return ""
 
-    def _cause(self, folder: Path) -> Cause | None:
+    def _cause(self, folder: Path, enders: Sequence[Identity]) -> Cause | None:
         failure, printed = self._verdict.failure, b""
         error = f"{failure.traceback}\n{failure.error_value}" if failure else self._verdict.reason
         # Its log has kubectl's complaint, which no exception holds.
@@ -129,4 +135,6 @@ class Diagnosis:
             log.seek(max(0, log.seek(0, os.SEEK_END) - LAST_OUTPUT_BYTES))
             printed = log.read()
         now = self._api.server_time()
-        return likely_cause(self._evidence, error, printed.decode(errors="replace"), now, self._api.masker)
+        return likely_cause(
+            self._evidence, enders, error, printed.decode(errors="replace"), now, self._api.masker
+        )

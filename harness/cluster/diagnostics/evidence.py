@@ -1,12 +1,13 @@
 """Gathers what happened in a namespace into Diagnostics. What cannot be had becomes a note."""
 
+import copy
 import json
 import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from harness.cluster import pods
@@ -16,10 +17,12 @@ from harness.cluster.client.kubeconfig import Json
 from harness.cluster.diagnostics.logs import FETCH_SECONDS, fetch_log
 from harness.cluster.diagnostics.recorder import PodHistory, Recorder, core_path
 from harness.cluster.errors import ApiError
+from harness.cluster.lineage import Identity, identity_of
 from harness.cluster.parallel import after, run_together
 from harness.cluster.verdicts.rules import outcome, status_of
 from harness.limits import OBJECT_STATUS_BYTES, POD_LOGS, POD_RECORDS
 from harness.model import clock
+from harness.model.capacity import ClusterNode
 from harness.model.diagnostics import ContainerRecord, Diagnostics, ObjectRecord, PodRecord
 from harness.model.records import Status
 from harness.text import one_line
@@ -35,7 +38,7 @@ class FoundObject:
     """An object's record, with what its cause needs and cluster.json does not keep."""
 
     record: ObjectRecord
-    uid: str
+    identity: Identity
     owner: str  # "Kind name", or empty
     outcome: Status | None
     why: str
@@ -59,11 +62,13 @@ class FoundObject:
 class Evidence:
     """`catch_up`, then `take_recorded`, then for a failure `gather`."""
 
-    def __init__(self, api: Api, namespace: str, recorder: Recorder) -> None:
+    def __init__(
+        self, api: Api, namespace: str, recorder: Recorder, nodes: Sequence[ClusterNode] = ()
+    ) -> None:
         self._api, self._namespace, self._recorder = api, namespace, recorder
         self.diagnostics = Diagnostics(namespace)
         self.pods: list[tuple[PodHistory, PodRecord]] = []
-        self.logs = recorder.logs
+        self.logs, self.nodes = recorder.logs, nodes
         self.objects: list[FoundObject] = []  # the oldest first
 
     def catch_up(self, stopped: threading.Event) -> None:
@@ -92,7 +97,7 @@ class Evidence:
         if with_logs:
             for history, record in self.pods:
                 for container in record.containers:
-                    texts = [copy.log.text() for copy in self.logs.of(history.pod, container.name)]
+                    texts = [one.log.text() for one in self.logs.of(history.pod, container.name)]
                     container.first_log, container.previous_log, container.log = ["", "", "", *texts][-3:]
 
     def gather(
@@ -112,6 +117,25 @@ class Evidence:
         self.diagnostics.objects = objects[:POD_RECORDS]
         if objects[POD_RECORDS:]:
             self.diagnostics.notes.append(f"{POD_RECORDS} of {len(objects)} objects are kept.")
+
+    def identities(self, with_deleted: bool) -> list[Identity]:
+        return [
+            *(found.identity for found in self.objects),
+            *(identity_of("Pod", h.pod) for h, record in self.pods if with_deleted or not record.deleted),
+        ]
+
+    def about(self, subjects: Sequence[Identity]) -> "Evidence":
+        """The part of it that concerns these pods and objects."""
+        uids, titles = {one.uid for one in subjects}, {f"{one.kind}/{one.name}" for one in subjects}
+        part = copy.copy(self)
+        part.pods = [pair for pair in self.pods if pair[0].pod["metadata"]["uid"] in uids]
+        part.objects = [found for found in self.objects if found.identity.uid in uids]
+        part.diagnostics = replace(
+            self.diagnostics,
+            pods=[record for _, record in part.pods],
+            events=[event for event in self.diagnostics.events if event.object in titles],
+        )
+        return part
 
     def _record(self, history: PodHistory) -> PodRecord:
         pod = history.pod
@@ -208,7 +232,7 @@ def _found(item: Json, resource: Resource, record: ObjectRecord) -> FoundObject:
     is_suspended = isinstance(spec, dict) and spec.get("suspend") is True and resource.kind != "CronJob"
     return FoundObject(
         record,
-        item["metadata"].get("uid", ""),
+        identity_of(resource.kind, item),
         owners[0] if owners else "",
         *outcome(status_of(item), resource.group, resource.kind),
         is_suspended=is_suspended,

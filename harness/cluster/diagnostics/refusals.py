@@ -17,9 +17,11 @@ _STATUS = re.compile(
     r"""["']status["']: ?["']Failure["'], ?["']message["']: ?["'](.{1,8000}?)["'], ?"""
     r"""["']reason["']: ?["'](?:Invalid|Forbidden|BadRequest|AlreadyExists)["']"""
 )
+# At the start of a line, or of the message of an exception that passes it on.
 _KUBECTL = re.compile(
-    r"^Error from server \((?:Invalid|Forbidden|BadRequest)\): (.+)"
-    r"|^The (\w+ \".*?\" is invalid:.*(?:\n\* .*)*)",
+    r"(?:^|: )(?:Error from server \((?:Invalid|Forbidden|BadRequest)\): (.+)"
+    r"|The (\w+ \".*?\" is invalid:.*(?:\n\* .*)*)"
+    r"|error: failed to create [\w ]+?:? (\S+ (?:\".*?\" )?is (?:invalid|forbidden):.*))",
     re.MULTILINE,
 )
 

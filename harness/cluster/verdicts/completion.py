@@ -11,6 +11,7 @@ from harness.cluster.client.kubeconfig import Json
 from harness.cluster.client.watch import Watch
 from harness.cluster.context import LeaseContext, LeaseOwner
 from harness.cluster.errors import ApiError
+from harness.cluster.lineage import Identity, identity_of
 from harness.cluster.parallel import run_together
 from harness.cluster.pods import is_leaving
 from harness.cluster.verdicts import rules
@@ -33,11 +34,16 @@ LAGGED = (
 @dataclass(frozen=True)
 class _Tracked:
     entry: MustComplete
-    name: str  # Kind name
+    identity: Identity
     status: Status | None
     why: str  # it failed, or its status cannot be read
+    unmet: str  # what it lacks for the entry's `success`
     is_deleted: bool
     can_end: bool
+
+    @property
+    def name(self) -> str:
+        return f"{self.identity.kind} {self.identity.name}"
 
     @property
     def failure(self) -> Verdict:
@@ -67,6 +73,7 @@ class Completion:
         self._watches: dict[MustComplete, Watch] = {}
         self._tracked: dict[tuple[str, MustComplete], _Tracked] = {}  # by uid and entry
         self._is_stopped = self._has_failure = False
+        self.overdue: list[Identity] = []  # what it was waiting for when the time ran out
 
     def watch(self, stopped: threading.Event) -> list[str]:
         """Start on each entry that the cluster serves by now; return what is wrong with the others."""
@@ -82,8 +89,7 @@ class Completion:
                 self._watches[entry].start(stopped)
                 self._strays.watch(resource, only, stopped)
             else:
-                advice = did_you_mean(name, [r.plural for r in resources]) or " Is its CRD installed?"
-                mistakes.append(f'must_complete: the cluster has no namespaced resource "{name}".{advice}')
+                mistakes.append(f"must_complete: {_why_not_followed(name, served)}")
         if self._is_stopped:
             self.stop()
         return mistakes
@@ -163,9 +169,10 @@ class Completion:
         if lost or failure:
             return Verdict(Status.ERROR, lost or f"must_complete: {failure}")
         if ending and ending.status is Status.TIMEOUT:
+            self.overdue = [each.identity for each in unfinished]
             names = some_of(list(dict.fromkeys(each.name for each in unfinished)))
-            unreadable = next((f". {each.name}: {each.why}" for each in unfinished if each.why), "")
-            return Verdict(Status.TIMEOUT, f"{names} did not complete within the timeout{unreadable}")
+            whys = (f". {each.name}: {why}" for each in unfinished if (why := each.why or each.unmet))
+            return Verdict(Status.TIMEOUT, f"{names} did not complete within the timeout{next(whys, '')}")
         return ending
 
     def _say_unreadable(self, awaited: list[_Tracked]) -> None:
@@ -208,10 +215,24 @@ class Completion:
             if not status:
                 status, why = rules.was_failing(item) if is_going and not entry.success else (None, "")
                 why = why if status else rules.why_unreadable(item, resource, entry)
-            why, can_end = one_line(self._api.masker.mask(why)), rules.can_end(resource, entry)
-            tracked = _Tracked(entry, f"{resource.kind} {name}", status, why, is_going, can_end)
+            unmet = "" if status else rules.why_unmet(item, entry)
+            why, unmet = (one_line(self._api.masker.mask(text)) for text in (why, unmet))
+            identity = before.identity if before else identity_of(resource.kind, item)
+            tracked = _Tracked(entry, identity, status, why, unmet, is_going, rules.can_end(resource, entry))
             self._tracked[uid, entry] = tracked
             self._has_failure |= status is Status.FAILED
             self._changed.notify_all()
         if status is Status.FAILED:
-            self._watchdog.end(tracked.failure)
+            self._watchdog.end(tracked.failure, [identity])
+
+
+def _why_not_followed(name: str, served: Sequence[Resource]) -> str:
+    if not (resource := find_resource(served, name)):
+        known = [one.plural for one in served if one.is_namespaced and one.can_watch]
+        advice = did_you_mean(name, known) or " Is its CRD installed?"
+        return f'the cluster has no namespaced resource "{name}".{advice}'
+    flaw = "cannot be watched" if resource.is_namespaced else "is cluster-scoped"
+    return (
+        f'"{name}" {flaw}, and only objects in the notebook\'s namespace are followed. '
+        "Wait for it in a cell instead, as with kubectl wait"
+    )

@@ -12,6 +12,7 @@ from enum import Enum, auto
 
 from harness.cluster import pods
 from harness.cluster.client.kubeconfig import Json
+from harness.cluster.unschedulable import with_particulars
 from harness.model.capacity import Amounts, ClusterCapacity
 from harness.model.diagnostics import EventRecord
 from harness.units import counted
@@ -87,6 +88,9 @@ def find_obstacles(
 class _Nodes:
     def __init__(self, capacity: ClusterCapacity, placed: list[Json]) -> None:
         self._capacity, self._placed = capacity, placed
+
+    def explain(self, why: str, pod: Json) -> str:
+        return with_particulars(why, pod, self._capacity.nodes)
 
     def could_ever_hold(self, pod: Json) -> bool:
         return any(_holds(node.allocatable, pods.requests(pod)) for node in self._capacity.nodes)
@@ -164,7 +168,7 @@ def _last(events: Iterable[EventRecord], *reasons: str) -> float:
 
 
 def _without_node(pod: Json, events: list[EventRecord], nodes: _Nodes) -> Iterator[Obstacle]:
-    why, spec = pods.why_unschedulable(pod), pod["spec"]
+    why = pods.why_unschedulable(pod)
     if not why or pod["status"].get("nominatedNodeName"):
         return
     if _is_node_coming(events):
@@ -174,8 +178,7 @@ def _without_node(pod: Json, events: list[EventRecord], nodes: _Nodes) -> Iterat
             return
     elif _has_queue(pod) and not re.search("selector|affinity|taint", why):
         return
-    if "selector" in why and (selector := spec.get("nodeSelector")):
-        why += f". Its nodeSelector is {', '.join(map('='.join, selector.items()))}"
+    why = nodes.explain(why, pod)
     yield Obstacle(Hindrance.NO_NODE, "Pod", pod["metadata"]["name"], "Pending", f"is unschedulable: {why}")
 
 

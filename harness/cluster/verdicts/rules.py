@@ -8,6 +8,7 @@ from harness.cluster.client.kubeconfig import Json
 from harness.model.jsonpath import compile_path
 from harness.model.plan import MustComplete, StatusTest
 from harness.model.records import Status
+from harness.text import some_of
 
 Outcome = tuple[Status | None, str]  # PASSED, FAILED with why, or None while it has not ended
 
@@ -179,6 +180,37 @@ def why_unreadable(item: Json, resource: Resource, entry: MustComplete) -> str:
     )
 
 
+def why_unmet(item: Json, entry: MustComplete) -> str:
+    """For an object that has yet to end: each test of `success`, with what the object has instead."""
+    return "; ".join(f"{_written(test)} is not met, since {_instead(test, item)}" for test in entry.success)
+
+
+def _instead(test: StatusTest, item: Json) -> str:
+    if test.kind == "jsonpath":
+        texts = _values(test, item)
+        return f"it has {some_of([*map(repr, texts)])}" if texts else "it has nothing there"
+    conditions = _conditions(status_of(item))
+    if not (condition := _condition(test, item)):
+        listed = [f"{name}={one.get('status')}" for name, one in conditions.items()]
+        return f"it has only {some_of(listed, 6)}" if listed else "it has no conditions"
+    has = f"{condition['type']}={condition.get('status')}"
+    if (observed := _older_generation(condition, item)) is not None:
+        return f"its {has} is of generation {observed}, and its spec of {item['metadata']['generation']}"
+    said = (condition.get("reason"), condition.get("message"))
+    return ": ".join(str(part) for part in (f"it has {has}", *said) if part)
+
+
+def _values(test: StatusTest, item: Json) -> list[str]:
+    found = [value for value in compile_path(test.subject)(item) if value is not None]
+    return [value if isinstance(value, str) else json.dumps(value) for value in found]
+
+
+def _older_generation(condition: Json, item: Json) -> int | None:
+    observed = condition.get("observedGeneration", status_of(item).get("observedGeneration"))
+    is_older = isinstance(observed, int) and observed < item["metadata"].get("generation", 0)
+    return observed if is_older else None
+
+
 def _condition(test: StatusTest, item: Json) -> Json:
     named = {name.lower(): one for name, one in _conditions(status_of(item)).items()}
     return named.get(test.subject.lower(), {}) if test.kind == "condition" else {}
@@ -187,12 +219,10 @@ def _condition(test: StatusTest, item: Json) -> Json:
 def _holds(test: StatusTest, item: Json) -> bool:
     """As for `kubectl wait`: conditions ignore case, and one about an older spec does not count."""
     if test.kind == "jsonpath":
-        found = [value for value in compile_path(test.subject)(item) if value is not None]
-        texts = [value if isinstance(value, str) else json.dumps(value) for value in found]
-        return bool(found) if test.value is None else test.value in texts
+        texts = _values(test, item)
+        return bool(texts) if test.value is None else test.value in texts
     condition = _condition(test, item)
-    observed = condition.get("observedGeneration", status_of(item).get("observedGeneration"))
-    if isinstance(observed, int) and observed < item["metadata"].get("generation", 0):
+    if _older_generation(condition, item) is not None:
         return False
     return bool(condition) and str(condition.get("status")).lower() == (test.value or "True").lower()
 

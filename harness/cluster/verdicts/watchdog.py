@@ -14,6 +14,7 @@ from harness.cluster.client.discovery import Resource, discover
 from harness.cluster.client.kubeconfig import Json
 from harness.cluster.context import LeaseContext, LeaseOwner
 from harness.cluster.errors import ApiError
+from harness.cluster.lineage import Identity, identity_of
 from harness.cluster.verdicts.obstacles import Hindrance, Obstacle, find_obstacles
 from harness.cluster.verdicts.rules import outcome, status_of
 from harness.model.diagnostics import EventRecord
@@ -43,6 +44,16 @@ def pods_summary(own: Iterable[Json]) -> str:
     return ", ".join([running, *others]) if states else ""
 
 
+def _pods_of(obstacle: Obstacle, own: list[Json]) -> list[Identity]:
+    """The pod that is stuck, or the pods of the object that is."""
+
+    def is_meant(metadata: Json) -> bool:
+        makers = [(maker["kind"], maker["name"]) for maker in metadata.get("ownerReferences") or []]
+        return (obstacle.kind, obstacle.name) in [("Pod", metadata["name"]), *makers]
+
+    return [identity_of("Pod", pod) for pod in own if is_meant(pod["metadata"])]
+
+
 @dataclass
 class _Clock:
     since: float
@@ -67,6 +78,7 @@ class Watchdog:
         is_new: Callable[[Json], bool],
     ) -> None:
         self.warnings: list[str] = []
+        self.enders: list[Identity] = []  # what it first ended the attempt for
         self._api, self._monitor, self._name, self._namespace = (
             context.api,
             context.monitor,
@@ -91,10 +103,11 @@ class Watchdog:
     def stop(self) -> None:
         self._stopped.set()
 
-    def end(self, verdict: Verdict) -> None:
+    def end(self, verdict: Verdict, enders: list[Identity]) -> None:
         """Once it is stopped, the attempt has its verdict, and its teardown must not be cut short."""
         if not self._stopped.is_set():
             log.info("%s ends early: %s", self._name, verdict.reason)
+            self.enders = self.enders or enders
             self._owner.end(verdict)
 
     def on_pod(self, pod: Json, is_deleted: bool) -> None:
@@ -139,7 +152,8 @@ class Watchdog:
                         if obstacle.never_mends
                         else f"stuck for {format_duration(self._timeout)}"
                     )
-                    self.end(Verdict(Status.FAILED, self._shown(f"{how} ({obstacle.state}): {obstacle}")))
+                    reason = self._shown(f"{how} ({obstacle.state}): {obstacle}")
+                    self.end(Verdict(Status.FAILED, reason), _pods_of(obstacle, own))
                     break
 
     def _overdue(self, obstacles: Iterable[Obstacle]) -> Iterator[Obstacle]:

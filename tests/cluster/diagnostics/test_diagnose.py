@@ -13,7 +13,7 @@ import pytest
 from harness.cluster.diagnostics import cause, diagnose
 from harness.model.records import CellFailure, Status
 from tests.cluster.control_plane import path_with_tools
-from tests.cluster.support import GPU, ON_CONTROL_PLANE, container, crd, install_crd, job, pod
+from tests.cluster.support import GPU, ON_CONTROL_PLANE, container, crd, ending, install_crd, job, pod
 from tests.support import wait_until
 
 pytestmark = ON_CONTROL_PLANE
@@ -242,3 +242,31 @@ def test_a_pod_behind_a_scheduling_gate_is_named(plane, run):
     gated = pod("p", schedulingGates=[{"name": "example.com/admission"}])
     plane.call("POST", f"/api/v1/namespaces/{lease.namespace}/pods", gated)
     assert run.diagnose(lease)[1]["cause"] == "pod p is held by a scheduling gate: example.com/admission"
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_the_pods_of_the_object_that_ended_the_attempt_come_first(plane, run, is_deleted):
+    lease = run.open(must_complete=("job/real",))
+    pods = f"/api/v1/namespaces/{lease.namespace}/pods"
+    plane.call("POST", pods, pod("other", nodeSelector={"disk": "tape"}))
+    wait_until(lambda: "Unschedulable" in str(plane.call("GET", f"{pods}/other")))
+    if is_deleted:
+        plane.call("DELETE", f"{pods}/other")
+    plane.call("POST", f"/apis/batch/v1/namespaces/{lease.namespace}/jobs", job("real"))
+    [own] = wait_until(lambda: plane.call("GET", f"{pods}?labelSelector=job-name%3Dreal")["items"])
+    name, ended = own["metadata"]["name"], {"terminated": {"exitCode": 3}}
+    main = {"name": "main", "state": ended, "image": "i", "imageID": "", "ready": False, "restartCount": 0}
+    plane.call("PATCH", f"{pods}/{name}/status", {"status": {"phase": "Failed", "containerStatuses": [main]}})
+    reason = wait_until(lambda: ending(lease)).reason
+    assert run.diagnose(lease, reason=reason)[1]["cause"] == f"pod {name} container main exited 3"
+
+
+def test_a_taint_that_keeps_a_pod_off_is_named_with_its_node(plane, run):
+    lease = run.open(stuck_timeout=0.1)
+    tolerant = pod("p", container(requests={"cpu": "99"}), tolerations=[{"key": GPU, "operator": "Exists"}])
+    plane.call("POST", f"/api/v1/namespaces/{lease.namespace}/pods", tolerant)
+    named = ". It does not tolerate the taint team (on reserved)"
+    reason = wait_until(lambda: ending(lease)).reason
+    assert reason.endswith(named)
+    attempt, diagnostics = run.diagnose(lease, reason=reason)
+    assert attempt.reason == reason and diagnostics["cause"].endswith(named)

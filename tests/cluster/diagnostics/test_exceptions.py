@@ -118,5 +118,17 @@ def test_a_cause_adds_only_what_the_reason_lacks(reason, added):
     assert Cause("pod a-0", ", container main exited 1", "KeyError: 'x'").beside(reason) == added
 
 
+@pytest.mark.parametrize(
+    ("before", "refusal"),
+    [
+        ("error: failed to create job: ", 'Job.batch "Bad_Name" is invalid: metadata.name: Invalid value'),
+        ("error: failed to create secret ", 'secrets is forbidden: User "u" cannot create resource'),
+        ("RuntimeError: The ", 'Job "Bad_Name" is invalid: metadata.name: Invalid value'),
+    ],
+)
+def test_each_way_in_which_kubectl_words_a_refusal_is_found(before, refusal):
+    assert refusal_in(f"--- cell 1\n{before}{refusal}\n--- passed") == refusal
+
+
 def test_an_answer_that_something_is_missing_is_no_refusal():
     assert not refusal_in('{"status":"Failure","message":"pods \\"a\\" not found","reason":"NotFound"}')

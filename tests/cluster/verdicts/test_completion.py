@@ -105,6 +105,33 @@ def test_none_at_all_is_a_warning_and_an_unknown_resource_a_failure(run):
     assert verdict.status is Status.FAILED and 'Did you mean "jobs"?' in verdict.reason
 
 
+def test_a_cluster_scoped_resource_is_said_to_be_so(run):
+    verdict = run.verdict(run.open(must_complete=("nodes",)))
+    assert verdict.status is Status.FAILED and '"nodes" is cluster-scoped' in verdict.reason
+
+
+@pytest.mark.parametrize(
+    ("test", "status", "why"),
+    [
+        (("condition", "Ready"), condition("Ready", "False", message="broke"), "it has Ready=False: broke"),
+        (("condition", "Synced"), condition("Ready"), "it has only Ready=True"),
+        (
+            ("condition", "Ready"),
+            condition("Ready", observedGeneration=0),
+            "its Ready=True is of generation 0, and its spec of 1",
+        ),
+        (("jsonpath", ".status.phase", "Done"), {"phase": "done"}, "it has 'done'"),
+        (("jsonpath", ".status.url"), None, "it has nothing there"),
+    ],
+)
+def test_a_timeout_names_the_unmet_test_and_what_the_status_has(run, make_task, test, status, why):
+    lease = run.open(must_complete=(MustComplete("tasks", success=(StatusTest(*test),)),))
+    make_task(lease, status=status)
+    reason = run.verdict(lease, 0.2).reason
+    assert reason.startswith(f"Task one did not complete within the timeout. Task one: {test[0]}=")
+    assert test[1] in reason and reason.endswith(f" is not met, since {why}")
+
+
 def test_a_stop_before_the_watches_have_caught_up_is_no_pass(start_run, relay):
     run = start_run(relay.kubeconfig)
     lease = run.open(must_complete=("jobs",))
