@@ -10,6 +10,7 @@ COMPARE = {"compare_outputs": True}
 STRICT = {"filterwarnings": ["error::DeprecationWarning"]}
 WARN = "import warnings; warnings.warn('going away', DeprecationWarning{})"
 UNKNOWN_ZONE = "import dateutil.parser; dateutil.parser.parse('2020-01-01 10:00 XYZ')"
+MISSING_GLYPH = "import matplotlib.pyplot as plt; plt.title('数据')"
 
 LIBRARY = """
 import warnings
@@ -191,6 +192,15 @@ CASES = {
     ),
     "strict-in-a-library-of-the-kernel": failed(
         [UNKNOWN_ZONE], "cell 1: UnknownTimezoneWarning", entry={"filterwarnings": ["error"]}
+    ),
+    "strict-in-a-shown-figure": failed(
+        [f"{MISSING_GLYPH}; plt.show()"], "cell 1: UserWarning: Glyph", entry={"filterwarnings": ["error"]}
+    ),
+    "strict-in-a-figure-after-the-cell": failed(
+        [f"{MISSING_GLYPH};"], "cell 1: UserWarning: Glyph", entry={"filterwarnings": ["error"]}
+    ),
+    "strict-spares-a-sound-figure": Case(
+        ["import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.show()"], entry={"filterwarnings": ["error"]}
     ),
     "warns-in-a-library-of-the-kernel": Case([UNKNOWN_ZONE]),
     "strict-spares-the-kernel": Case(

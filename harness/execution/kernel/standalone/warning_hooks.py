@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import warnings
+from itertools import takewhile
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -57,9 +58,25 @@ class NotebookModules:
         if not self._modules.match(module):
             return False
         # Where the kernel is nearer than any cell, it may still be running a user's code, such as a repr.
-        named = _package(module)
-        is_shared = named in KERNEL_LIBRARIES or named in getattr(sys, "stdlib_module_names", ())
-        return not ((is_shared or named in KERNEL_PACKAGES) and _nearest_kernel_package())
+        return not (_is_kernels(module) and _nearest_kernel_package()) or _comes_from_a_displayed_object()
+
+
+def _is_kernels(module: object) -> bool:
+    """Whether it is the kernel's, or a library that the kernel shares with the cells."""
+    package = _package(module)
+    return package in KERNEL_PACKAGES | KERNEL_LIBRARIES or package in getattr(sys, "stdlib_module_names", ())
+
+
+def _comes_from_a_displayed_object() -> bool:
+    """A library blames its caller, and the caller of one that draws a figure or a table is IPython."""
+    modules = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if frame.f_globals is not globals():
+            modules.append(frame.f_globals.get("__name__"))
+        frame = frame.f_back
+    above_the_kernel = takewhile(lambda module: _package(module) not in KERNEL_PACKAGES, modules)
+    return "IPython.core.formatters" in modules and not all(map(_is_kernels, above_the_kernel))
 
 
 def _nearest_kernel_package() -> str:
