@@ -12,6 +12,7 @@ Output = Mapping[str, Any]
 
 _IGNORED = "\0"  # stands for what a pattern matched; `strip_ansi` has removed any other
 _ADDRESS = re.compile(r"(?<=\bat )0x[0-9a-fA-F]{4,16}\b|\b0x[0-9a-fA-F]{6,16}(?=[^<>\n]{0,200}>)")
+_MOCK_ID = re.compile(r"(<\w*Mock\b[^\n]{0,300}? id=')\d+(?='>)")  # its address, in decimal
 _TIMING = re.compile(  # of %time, then of %timeit
     r"(?:CPU times: (?:user|total) ?.*|Wall time: \d.*|^(?:Compiler|Parser) *: \d.*"
     r"|^.{1,60} per loop \(mean .*|^\d+ loops?, best of \d+: .* per loop|^The slowest run took .*)$",
@@ -94,6 +95,7 @@ def _result_text(data: object) -> str:
 
 def _without_ignored(text: str, ignore: Sequence[str]) -> list[str]:
     text = _ADDRESS.sub("0x000000000000", _TIMING.sub(_IGNORED, text))
+    text = _MOCK_ID.sub(r"\g<1>0", text)
     for pattern in ignore:
         text = re.sub(pattern, lambda found: _IGNORED if found[0] else "", text, flags=re.MULTILINE)
     # A line of which nothing is left may be missing on the other side.

@@ -65,3 +65,11 @@ def test_a_secret_is_masked_on_both_sides():
 def test_a_difference_far_down_a_long_output_is_shown():
     lines = "line\n" * 100_000
     assert diff([printed(lines + "old")], [printed(lines + "new")]).endswith(" line\n-old\n+new\n")
+
+
+def test_the_address_of_a_mock_does_not_count_but_another_id_does():
+    def outputs(number):
+        return [shown(f"[<Mock id='{number}'>, <MagicMock name='mock.a()' spec='B' id='{number}'>]")]
+
+    assert diff(outputs(140277313910160), outputs(4391837200)) == ""
+    assert diff([shown("<Order id='140277313910160'>")], [shown("<Order id='140277313910161'>")])
