@@ -28,7 +28,11 @@ class WouldDamage(Unfit):
     """Nothing went wrong, but the file is better left as it is."""
 
 
-def write(executed_file: Path, source_file: Path, target: Path, masker: Masker) -> None:
+class CodeChanged(Unfit):
+    """The source's code is not the code that ran."""
+
+
+def build(executed_file: Path, source_file: Path, target: Path, masker: Masker) -> NotebookNode:
     """In place, only outputs and execution counts change. A copy shows the code that ran."""
     executed = json.loads(executed_file.read_bytes())
     try:
@@ -45,11 +49,21 @@ def write(executed_file: Path, source_file: Path, target: Path, masker: Masker) 
     if in_place:
         _keep_as_saved(exported, document, source, source_file)
     _make_valid(exported)
-    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    return exported
+
+
+def save(exported: NotebookNode, target: Path) -> None:
+    """A file that is replaced keeps its mode and its line endings."""
     # Half of a surrogate pair stays the JSON escape that it was.
-    write_whole(target, (nbformat.v4.writes(exported) + "\n").encode("utf-8", "backslashreplace"))
-    if mode is not None:
-        target.chmod(mode)
+    content = (nbformat.v4.writes(exported) + "\n").encode("utf-8", "backslashreplace")
+    if not target.exists():
+        write_whole(target, content)
+        return
+    mode = stat.S_IMODE(target.stat().st_mode)
+    with target.open("rb") as replaced:
+        has_crlf = replaced.readline().endswith(b"\r\n")
+    write_whole(target, content.replace(b"\n", b"\r\n") if has_crlf else content)
+    target.chmod(mode)
 
 
 def _marks(cell: Cell) -> Mapping[str, Any]:
@@ -75,12 +89,12 @@ def _with_outputs(source: Mapping[str, Any], ran: list[Cell], masker: Masker, in
         if not (injected and was_injected(cell)):
             result = next(own, None)
             if result is None or not _is_same_code(cell.source, result, masker):
-                raise Unfit(f"cell {number} of its source has changed since it ran")
+                raise CodeChanged(f"cell {number} of its source has changed since it ran")
             if "skipped" not in _marks(result):
                 saved, cell.source = result, cell.source if in_place else result["source"]
         cell.update(outputs=saved["outputs"], execution_count=saved["execution_count"])
     if next(own, None):
-        raise Unfit("its source has lost a cell since it ran")
+        raise CodeChanged("its source has lost a cell since it ran")
     if injected and not in_place:
         copy = injected | {"id": INJECTED, "metadata": {"tags": [INJECTED]}}
         put_injected(document, nbformat.from_dict(copy))
@@ -91,7 +105,7 @@ def _is_same_code(source: str, result: Cell, masker: Masker) -> bool:
     source = masker.mask(source)
     for swap in _marks(result).get("replaced", ()):
         source = source.replace(swap["old"], swap["new"])
-    return bool(source == result["source"])
+    return bool(source.strip() == result["source"].strip())  # a pair's text file may drop blank lines
 
 
 def _metadata(

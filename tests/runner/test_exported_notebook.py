@@ -16,7 +16,8 @@ def export_in_place(path, *secrets):
     executed.cells[-1].metadata.nbharness.started = 1
     executed.cells[-1].outputs = [{"output_type": "stream", "name": "stdout", "text": "postgres"}]
     save_document(executed, path.with_name("executed.ipynb"), masker)
-    exported_notebook.write(path.with_name("executed.ipynb"), path, path.resolve(), masker)
+    exported = exported_notebook.build(path.with_name("executed.ipynb"), path, path.resolve(), masker)
+    exported_notebook.save(exported, path)
     return json.loads(path.read_bytes())
 
 
@@ -31,6 +32,16 @@ def test_tags_and_metadata_that_spell_a_secret_are_kept(tmp_path):
 def test_half_of_an_emoji_is_kept(tmp_path):
     path = write_notebook(tmp_path / "a.ipynb", markdown("cut \ud83d"), "x = 1")
     assert export_in_place(path)["cells"][0]["source"] == ["cut \ud83d"]
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_line_endings_are_kept(tmp_path, ending):
+    path = write_notebook(tmp_path / "a.ipynb", "x = 1\ny = 2")
+    export_in_place(path)
+    content = path.read_bytes().replace(b"\n", ending)
+    path.write_bytes(content)
+    export_in_place(path)
+    assert path.read_bytes() == content
 
 
 CELLS_OF_3 = [

@@ -1,0 +1,66 @@
+"""Keeps a copy of a file that `--export` is about to replace, unless its cells are known from elsewhere.
+
+An export carries no mark of ours, so the state folder remembers the cells of each run's latest exports.
+"""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from harness.files import folder_name, write_whole
+from harness.notebook_file import UnreadableNotebook, read_notebook
+
+RECORD_VERSION = 1
+REMEMBERED_EXPORTS = 20  # of each run, which may be exported to several folders and from several branches
+
+
+class Backups:
+    """For the exports of one run."""
+
+    def __init__(self, state_folder: Path, name: str) -> None:
+        self._record = state_folder / "exports" / f"{folder_name(name)}.json"
+
+    def keep(self, target: Path, new: Mapping[str, Any], sources: Iterable[Path]) -> Path | None:
+        """Return the copy, or None if nobody's work is in the target."""
+        if not target.exists():
+            return None
+        if (old := _saved_digest(target)) and (
+            old in (_digest(new), *self._recall()) or old in map(_saved_digest, sources)
+        ):
+            return None
+        content = target.read_bytes()
+        # Named by its content, so that it replaces no other copy. No glob or docs build takes a .bak.
+        copy = target.with_name(f"{target.name}.{hashlib.sha256(content).hexdigest()[:8]}.bak")
+        write_whole(copy, content)
+        copy.chmod(target.stat().st_mode)
+        return copy
+
+    def remember(self, written: Mapping[str, Any]) -> None:
+        known = self._recall()
+        latest = list(dict.fromkeys((_digest(written), *known)))[:REMEMBERED_EXPORTS]
+        if latest != known:
+            with contextlib.suppress(OSError):  # which costs at most a needless copy
+                write_whole(self._record, json.dumps({"version": RECORD_VERSION, "cells": latest}) + "\n")
+
+    def _recall(self) -> list[str]:
+        with contextlib.suppress(OSError, ValueError, RecursionError):
+            match json.loads(self._record.read_bytes()):
+                case {"version": version, "cells": list(digests)} if version == RECORD_VERSION:
+                    return list(map(str, digests))
+        return []
+
+
+def _saved_digest(path: Path) -> str | None:
+    try:
+        return _digest(read_notebook(path))
+    except UnreadableNotebook:
+        return None
+
+
+def _digest(notebook: Mapping[str, Any]) -> str:
+    """Of what a person writes. Outputs are there to be replaced."""
+    cells = [(cell["cell_type"], cell["source"].splitlines()) for cell in notebook["cells"]]
+    return hashlib.sha256(json.dumps(cells).encode()).hexdigest()
