@@ -42,6 +42,10 @@ def read_notebook(path: Path) -> dict[str, Any]:
         raise UnreadableNotebook(f"line {line} is not UTF-8 text. Save the file as UTF-8") from None
 
 
+def has_code(notebook: dict[str, Any]) -> bool:
+    return any(cell["cell_type"] == "code" and cell["source"].strip() for cell in notebook["cells"])
+
+
 def _check_size(path: Path) -> None:
     if path.exists() and not path.is_file():
         raise UnreadableNotebook("it is not a file. Correct the path")
@@ -65,14 +69,13 @@ def _read_text_notebook(path: Path) -> dict[str, Any]:
         raise UnreadableNotebook(
             f"jupytext can't read it ({cause}). Check its header and cell options"
         ) from None
-    has_code = any(cell["cell_type"] == "code" for cell in notebook["cells"])
-    if not has_code and (line := next(code_cells_left_as_text(notebook), None)):
+    if not has_code(notebook) and (line := next(code_cells_left_as_text(notebook), None)):
         raise UnreadableNotebook(f"none of its code would run: {why_left_as_text(line)}")
     return notebook
 
 
 def why_left_as_text(line: int) -> str:
-    return f"the {{code-cell}} on line {line} is not run. Put it at the top level, as ```{{code-cell}}"
+    return f"the cell on line {line} is not run. Put it at the top level, and spell it ```{{code-cell}}"
 
 
 def _read_ipynb(path: Path) -> dict[str, Any]:

@@ -26,7 +26,9 @@ _SCRIPT_MARKER = re.compile(
     re.MULTILINE,
 )
 _CHUNK = re.compile(r"^```+ *\{\w+[ ,}]", re.MULTILINE)
-_COLON_CELL = re.compile(r"\s*:{3,} *\{code-cell\}")
+_CELL_DIRECTIVE = re.compile(r"\{ *code[-_ ]?cel{1,3}s? *\}", re.IGNORECASE)  # also as it is misspelt
+_COLON_CELL = re.compile(rf"\s*:{{3,}} *{_CELL_DIRECTIVE.pattern}", re.IGNORECASE)
+_FILLED_CELL = re.compile(r"^```\{code-cell\}.*\n(?::.*\n|\n)*[\w%!#]", re.MULTILINE)
 _DIRECTIVE_WITH_MARKDOWN = re.compile(r"\{(?!code\b|sourcecode)")
 _LEADING_COMMENT = re.compile(rf"(?:\s|{_COMMENT})*")
 
@@ -48,6 +50,15 @@ def is_marked_as_notebook(path: Path) -> bool:
     if path.suffix not in _MARKDOWN:
         return path.suffix in _MYST_ONLY or bool(_SCRIPT_MARKER.search(text))
     return bool(re.search(r"(?m)^jupyter:", _header(text))) or _is_myst(text)
+
+
+def has_myst_code(path: Path) -> bool:
+    """A quick look, which parses no further than the first cell. False proves nothing."""
+    with contextlib.suppress(OSError):
+        text = path.read_text("utf-8", "replace") if path.suffix in (*_MARKDOWN, *_MYST_ONLY) else ""
+        if cell := _FILLED_CELL.search(text):
+            return any(_code_cell_lines(text[: cell.end()], 1))
+    return False
 
 
 def paired_files(path: Path) -> list[Path]:
@@ -97,7 +108,7 @@ def _header(text: str) -> str:
 
 
 def code_cells_left_as_text(notebook: dict[str, Any]) -> Iterator[int]:
-    """Yield each one's line. jupytext and MyST-NB run only those at the top level, between backticks."""
+    """Yield each one's line. jupytext and MyST-NB run only those at the top level, spelt exactly."""
     for cell in notebook["cells"]:
         if cell["cell_type"] == "markdown":
             yield from _code_cell_lines(cell["source"], cell["metadata"]["nbharness"]["line"])
@@ -105,7 +116,7 @@ def code_cells_left_as_text(notebook: dict[str, Any]) -> Iterator[int]:
 
 def _code_cell_lines(markdown: str, first_line: int) -> Iterator[int]:
     """Leaves out those that a page only shows, inside a block of code."""
-    if "{code-cell}" not in markdown:
+    if not _CELL_DIRECTIVE.search(markdown):
         return
     from jupytext.myst import get_parser
 
@@ -114,7 +125,7 @@ def _code_cell_lines(markdown: str, first_line: int) -> Iterator[int]:
         if token.type == "inline":
             texts = enumerate(token.content.split("\n"), line)
             yield from (number for number, text in texts if _COLON_CELL.match(text))
-        elif token.type == "fence" and info.startswith("{code-cell}"):
+        elif token.type == "fence" and _CELL_DIRECTIVE.match(info):
             yield line
         elif token.type == "fence" and _DIRECTIVE_WITH_MARKDOWN.match(info):
             yield from _code_cell_lines(token.content, line + 1)

@@ -16,6 +16,7 @@ from harness.registry.entries import (
     find_targets,
     one_of_each_pair,
     why_not_a_notebook,
+    without_excluded,
 )
 from harness.registry.loading import Registry, find_registry, read_registry
 from harness.registry.mistakes import Mistakes
@@ -23,6 +24,7 @@ from harness.registry.paths import Tree, has_notebook_extension, is_ipynb, witho
 from harness.registry.runs import Variant, expand
 from harness.registry.selection.tag_expression import folded
 from harness.registry.sources import Sources
+from harness.text import some_of
 
 
 @dataclass
@@ -54,6 +56,9 @@ def load_catalogue(options: Options) -> Catalogue:
     tree = Tree(file.parent if file else Path.cwd())
     sources = Sources(tree.root)
     targets = find_targets(registry, tree, mistakes)
+    if len(options.names) == 1 and tree.is_prose(path := typed_path(options.names[0], tree)):
+        mistakes.add(None, f"{why_not_a_notebook(path, tree)}. Add one")
+        raise mistakes.as_error()
     targets += _unlisted_targets(options.names, targets, registry, tree)
     runs = expand(targets, options.parameter, sources, mistakes)
     link_dependencies(runs, tree, mistakes)
@@ -61,7 +66,22 @@ def load_catalogue(options: Options) -> Catalogue:
     for target in targets:
         for tag in target.settings.get("tags", ()):
             tags.setdefault(folded(tag), tag)
-    return Catalogue(file, registry, tree, sources, mistakes, targets, runs, tags)
+    notes = _prose_note(options.names, registry, tree)
+    return Catalogue(file, registry, tree, sources, mistakes, targets, runs, tags, notes)
+
+
+def _prose_note(words: tuple[str, ...], registry: Registry, tree: Tree) -> list[str]:
+    """A page with a notebook's header may be prose, or its cells may be written so that none is seen."""
+    if words:
+        pages = [page for word in words if is_glob(word) for page in tree.prose_pages(typed_path(word, tree))]
+    else:
+        pages = [
+            page
+            for entry in registry.entries
+            if "path" in entry
+            for page in without_excluded(tree.prose_pages(tree.locate(entry["path"].text)), entry, tree)
+        ]
+    return [f"passed over {some_of(list(dict.fromkeys(pages)))}, with no code cell"] if pages else []
 
 
 def typed_path(word: str, tree: Tree) -> str:

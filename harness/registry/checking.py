@@ -11,6 +11,8 @@ from harness.notebook_file import UnreadableNotebook, read_notebook
 from harness.registry.catalogue import Catalogue, load_catalogue
 from harness.registry.code_facts import cells_left_as_text, named_namespaces
 from harness.registry.cross_checks import input_warnings, why_unmatched
+from harness.registry.entries import without_excluded
+from harness.registry.pairs import drifted_pair_notes
 from harness.registry.planning import make_plan
 from harness.registry.sources import Sources
 from harness.text import some_of
@@ -32,7 +34,7 @@ def check(options: Options) -> list[str]:
     verdict = f"No mistakes in {counted(len(planned), 'notebook')} ({counted(len(plan.notebooks), 'run')})."
     return [
         *(f"Warning: {_sentence(text)}" for text in dict.fromkeys(_warnings(plan, catalogue))),
-        *(f"Note: {_sentence(text)}" for text in dict.fromkeys(_notes(plan, catalogue.sources))),
+        *(f"Note: {_sentence(text)}" for text in dict.fromkeys(_notes(plan, catalogue))),
         *_uncovered(catalogue),
         verdict,
     ]
@@ -67,12 +69,27 @@ def _warnings(plan: Plan, catalogue: Catalogue) -> Iterator[str]:
     for written in catalogue.registry.defaults.get("cells", ()):
         if message := why_unmatched(written.rule, catalogue.targets, catalogue.sources):
             yield f"defaults.cells: {message}"
+    yield from _unentered_links(catalogue)
     needing = [notebook.name for notebook in plan.notebooks if notebook.workload and not notebook.skip]
     if needing and not plan.cluster.is_named:
         yield (
             f"no cluster is named for the workload of {some_of(needing, 3)}. "
             "Set cluster.kind or cluster.context, or run with --context or --kubeconfig"
         )
+
+
+def _unentered_links(catalogue: Catalogue) -> Iterator[str]:
+    tree = catalogue.tree
+    known = {path for target in catalogue.targets for path in (target.path, *target.paired)}
+    covered = {os.path.realpath(tree.root / path) for path in known}
+    for entry in catalogue.registry.entries:
+        for link, paths in tree.behind_links(tree.locate(entry["path"].text)).items():
+            wanted = without_excluded(paths, entry, tree)
+            if missed := [path for path in wanted if os.path.realpath(tree.root / path) not in covered]:
+                yield (
+                    f'"{entry["path"].text}" does not enter the linked folder {link}, and so leaves out '
+                    f"{some_of(missed, 3)}. Name that folder in an entry of its own, or in exclude"
+                )
 
 
 def _hard_coded_namespaces(notebook: Notebook, sources: Sources) -> Iterator[str]:
@@ -91,11 +108,12 @@ def _hard_coded_namespaces(notebook: Notebook, sources: Sources) -> Iterator[str
             )
 
 
-def _notes(plan: Plan, sources: Sources) -> Iterator[str]:
+def _notes(plan: Plan, catalogue: Catalogue) -> Iterator[str]:
     yield from plan.notes
+    yield from drifted_pair_notes(plan.notebooks, catalogue)
     for notebook in plan.notebooks:
         yield from (f"{notebook.name}: {note}" for note in notebook.notes)
-        metadata = (sources.notebook(notebook.path) or {}).get("metadata", {})
+        metadata = (catalogue.sources.notebook(notebook.path) or {}).get("metadata", {})
         for tool, key in _DOCS_SWITCHES:
             if isinstance(section := metadata.get(tool), dict) and key in section:
                 value = "off" if section[key] is False else section[key]  # YAML 1.1 reads `off` as false

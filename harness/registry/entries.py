@@ -9,7 +9,7 @@ from typing import Any
 
 from harness.globs import composed, covers, is_glob
 from harness.model.plan import CellRule
-from harness.notebook_file import UnreadableNotebook, read_notebook
+from harness.notebook_file import UnreadableNotebook, has_code, read_notebook
 from harness.notebook_file.text_formats import is_text_format
 from harness.registry.loading import Registry, Settings
 from harness.registry.mistakes import Mistakes, Written
@@ -112,14 +112,18 @@ def why_not_a_notebook(path: str, tree: Tree) -> str | None:
     is_readme = posixpath.basename(path).lower().startswith("readme.")
     if not is_text_format(path) or tree.is_text_notebook(path):
         return None
+    if tree.is_prose(path):
+        return f'"{path}" is no notebook: it has no code cell'
     with contextlib.suppress(UnreadableNotebook):  # the run and `check` say why
-        if is_readme or all(cell["cell_type"] != "code" for cell in read_notebook(tree.root / path)["cells"]):
+        if is_readme or not has_code(read_notebook(tree.root / path)):
             return f'"{path}" is no notebook: it has neither a jupytext header nor cell markers'
     return None
 
 
 def text_notebook_advice(pattern: str, tree: Tree) -> str:
     """For a folder or a glob that selects nothing."""
+    if tree.prose_pages(pattern):
+        return " None of its files has a code cell."
     if is_text_format(pattern) and is_glob(pattern) and tree.has_match(pattern):
         return " None of its files has a jupytext header or cell markers."
     found = next((path for path in tree.all_text_notebooks if covers(pattern, path)), None)
@@ -136,7 +140,7 @@ def _paths_of(entry: Settings, tree: Tree, mistakes: Mistakes) -> list[str]:
     located = tree.locate(written.text)
     matched = tree.notebooks(located)
     if matched == [located] and (cause := why_not_a_notebook(located, tree)):
-        mistakes.add(written.line, f"{cause}. Add one of them, or remove the entry")
+        mistakes.add(written.line, f"{cause}. Add one, or remove the entry")
     if not matched:
         missing = "matches no notebook" if is_glob(located) or tree.is_folder(located) else "does not exist"
         advice = text_notebook_advice(located, tree) or (
@@ -146,14 +150,7 @@ def _paths_of(entry: Settings, tree: Tree, mistakes: Mistakes) -> list[str]:
             written.line, f'"{written.text}" {missing}.{advice or " Paths are relative to the registry."}'
         )
         return [located]  # its other keys are still checked
-    left_out = [tree.locate(pattern) for pattern in entry.get("exclude", ())]
-    at_any_depth = [f"**/{one}" for one in left_out if "/" not in one or one.startswith("**/")]
-    paths = [
-        path
-        for path in matched
-        if not any(covers(pattern, path) for pattern in left_out)
-        and not any(covers(pattern, without_leading_parents(path)) for pattern in at_any_depth)
-    ]
+    paths = without_excluded(matched, entry, tree)
     if not paths:
         mistakes.add(written.line, f'exclude leaves nothing of "{written.text}". Narrow it, or use skip')
     if "name" in entry and len(paths) > 1:
@@ -164,6 +161,17 @@ def _paths_of(entry: Settings, tree: Tree, mistakes: Mistakes) -> list[str]:
         )
         return paths[:1]
     return paths
+
+
+def without_excluded(paths: Iterable[str], entry: Settings, tree: Tree) -> list[str]:
+    left_out = [tree.locate(pattern) for pattern in entry.get("exclude", ())]
+    at_any_depth = [f"**/{one}" for one in left_out if "/" not in one or one.startswith("**/")]
+    return [
+        path
+        for path in paths
+        if not any(covers(pattern, path) for pattern in left_out)
+        and not any(covers(pattern, without_leading_parents(path)) for pattern in at_any_depth)
+    ]
 
 
 def _merged(earlier: Settings, later: Settings) -> Settings:

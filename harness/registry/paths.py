@@ -11,7 +11,13 @@ from pathlib import Path
 from harness.errors import did_you_mean
 from harness.globs import Glob, composed, is_glob
 from harness.model.event_log import is_report
-from harness.notebook_file.text_formats import is_marked_as_notebook, is_text_format, paired_files
+from harness.notebook_file import UnreadableNotebook, has_code, read_notebook
+from harness.notebook_file.text_formats import (
+    has_myst_code,
+    is_marked_as_notebook,
+    is_text_format,
+    paired_files,
+)
 
 _NEVER_SEARCHED = ("_build", "node_modules", "site-packages", "__MACOSX", ".git")
 _DEFAULT_OUTPUT = "reports"
@@ -37,7 +43,8 @@ class Tree:
         self.root = root
         self._listing = cache(self._list)
         self.is_text_notebook = cache(self._is_text_notebook)
-        self.paired_with = cache(self._paired_with)
+        self.is_prose = cache(self._is_prose)
+        self.pair_of = cache(self._pair_of)
         self._suggestions: dict[str, str] = {}
 
     def locate(self, typed: str, base: str = ".") -> str:
@@ -74,6 +81,27 @@ class Tree:
         wanted = self.is_text_notebook if is_text_format(path) else is_ipynb
         return sorted(set(filter(wanted, self._files(*_from_above(path)))))
 
+    def prose_pages(self, pattern: str) -> list[str]:
+        """Return the files that a glob passes over only because they have no code."""
+        if not is_text_format(pattern) or os.path.lexists(self.root / pattern):
+            return []
+        return sorted(set(filter(self.is_prose, self._files(*_from_above(pattern)))))
+
+    def behind_links(self, path: str) -> dict[str, list[str]]:
+        """Return the notebooks that a folder or a glob misses, by the linked folder that it doesn't enter."""
+        glob, start = (Glob("**"), path) if self.is_folder(path) else _from_above(path)
+        wanted = self.is_text_notebook if is_text_format(path) and not self.is_folder(path) else is_ipynb
+        links: list[str] = []
+        list(self._files(glob, start, unentered_links=links))
+        return {
+            posixpath.normpath(f"{start}/{link}"): sorted(filter(wanted, self._files(glob, start, link)))
+            for link in sorted(links)
+        }
+
+    def paired_with(self, path: str) -> tuple[str, ...]:
+        """Return the other files of a text notebook's pair. Selecting .ipynb files needs no jupytext."""
+        return self.pair_of(path) if is_text_format(path) else ()
+
     def has_match(self, pattern: str) -> bool:
         """Whether a path or a glob names any file, notebook or not."""
         if os.path.lexists(self.root / pattern) or not is_glob(pattern):
@@ -104,14 +132,28 @@ class Tree:
         return f' Did you mean "{moved[0]}"?' if moved else did_you_mean(path, self.all_notebooks)
 
     def _is_text_notebook(self, path: str) -> bool:
+        return self._is_marked(path) and not self.is_prose(path)
+
+    def _is_marked(self, path: str) -> bool:
         return is_text_format(path) and is_marked_as_notebook(self.root / path)
 
-    def _paired_with(self, path: str) -> tuple[str, ...]:
-        """Return the other files of a text notebook's pair."""
-        files = paired_files(Path(os.path.normpath(self.root / path))) if is_text_format(path) else []
+    def _is_prose(self, path: str) -> bool:
+        """Whether it has a text notebook's mark and no code. One that can't be read has to fail instead."""
+        if not self._is_marked(path) or has_myst_code(self.root / path):
+            return False
+        try:
+            return not has_code(read_notebook(self.root / path))
+        except UnreadableNotebook:
+            return False
+
+    def _pair_of(self, path: str) -> tuple[str, ...]:
+        """Return the other files of its pair, whichever kind it is."""
+        files = paired_files(Path(os.path.normpath(self.root / path)))
         return tuple(posixpath.relpath(file, self.root) for file in files)
 
-    def _files(self, glob: Glob, start: str, below: str = "") -> Iterator[str]:
+    def _files(
+        self, glob: Glob, start: str, below: str = "", unentered_links: list[str] | None = None
+    ) -> Iterator[str]:
         """Yield the files under `start` whose path from there matches."""
         folder = posixpath.normpath(posixpath.join(start, below))
         for entry in self._listing(folder):
@@ -124,7 +166,9 @@ class Tree:
                 in_a_circle = entry.is_symlink() and "**" in glob.parts[: inner.count("/") + 1]
                 named = glob.spells_out(entry.name) and not (in_a_circle and entry.name in below.split("/"))
                 if named or (not in_a_circle and self._is_searched(folder, entry.name, path)):
-                    yield from self._files(glob, start, inner)
+                    yield from self._files(glob, start, inner, unentered_links)
+                elif unentered_links is not None and self._is_searched(folder, entry.name, path):
+                    unentered_links.append(inner)
 
     def _is_searched(self, parent: str, name: str, path: str) -> bool:
         if name in _NEVER_SEARCHED or path == _DEFAULT_OUTPUT or is_report(self.root / path):

@@ -13,6 +13,7 @@ from harness.registry.code_facts import with_code_facts
 from harness.registry.cross_checks import check_cell_rules, check_service_ports, input_warnings
 from harness.registry.dependencies import with_dependencies
 from harness.registry.mistakes import Mistakes
+from harness.registry.pairs import check_compared_pairs, drifted_pair_notes
 from harness.registry.parameters import check_overrides, check_own_parameters, left_out_notes, with_secrets
 from harness.registry.resolve import Resolver, interpreter
 from harness.registry.runs import Variant
@@ -33,7 +34,10 @@ def load_plan(options: Options, to_run: bool = True) -> Plan:
     catalogue = load_catalogue(options)
     plan = make_plan(catalogue, options)
     catalogue.mistakes.raise_any()
-    return with_code_facts(plan, catalogue.sources) if to_run else plan
+    if not to_run:
+        return plan
+    plan = replace(plan, notes=(*plan.notes, *drifted_pair_notes(plan.notebooks, catalogue)))
+    return with_code_facts(plan, catalogue.sources)
 
 
 def make_plan(catalogue: Catalogue, options: Options) -> Plan:
@@ -48,6 +52,7 @@ def make_plan(catalogue: Catalogue, options: Options) -> Plan:
     needed = with_dependencies(chosen, catalogue.runs)
     check_overrides(options.parameter, needed, sources, mistakes)
     notebooks = _resolve_all(catalogue, set(needed), options)
+    check_compared_pairs((notebooks[run] for run in needed), catalogue)
     cluster = resolve_cluster(catalogue.registry.cluster, options, tree, mistakes)
     plan = Plan(tree.root, catalogue.file, (), cluster)
 

@@ -154,3 +154,18 @@ def test_the_shell_completes_commands_names_and_tags(suite):
 def test_with_a_broken_registry_the_shell_completes_paths(project):
     project.registry("[")
     assert completions("nbharness list tr") == ["file,tr"]
+
+
+@pytest.mark.parametrize("path", ["docs", "docs/**/*.ipynb"])
+def test_check_names_a_linked_folder_whose_notebooks_are_left_out(project, tmp_path_factory, path):
+    outside = tmp_path_factory.mktemp("outside")
+    project.notebook("docs/a")
+    project.notebook("docs/b").rename(outside / "b.ipynb")
+    (project.root / "docs/examples").symlink_to(outside)
+    (project.root / "docs/circle").symlink_to(project.root / "docs")
+    assert project.names({"notebooks": [path]}) == ["docs/a"]
+    warning, _ = invoke("check").stdout.splitlines()
+    assert "linked folder docs/examples, and so leaves out docs/examples/b.ipynb" in warning
+    for entries in ([path, "docs/examples"], [{"path": path, "exclude": "docs/examples"}]):
+        project.registry({"notebooks": entries})
+        assert "linked folder" not in invoke("check").stdout

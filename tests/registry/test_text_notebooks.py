@@ -8,6 +8,13 @@ from tests.support import code
 from tests.text_notebooks import MYST, PERCENT, README, SAMPLES
 
 PAIRED = "# ---\n# jupyter:\n#   jupytext:\n#     formats: ipynb,py:percent\n# ---\n\n" + PERCENT
+HEADER = "---\nkernelspec: {name: python3, display_name: P}\n---\n"
+
+
+def write_pair(project):
+    project.file("a.py", PAIRED)
+    cells = read_notebook(project.root / "a.py")["cells"]
+    project.notebook("a", *cells, jupytext={"formats": "ipynb,py:percent"})
 
 
 @pytest.fixture
@@ -70,13 +77,12 @@ def test_a_paired_notebook_runs_once_from_its_text(project, declared_in):
     assert plan.all_paths == {text, "nb/a.ipynb"}
     assert project.plan(names="nb/a.ipynb").notebooks == plan.notebooks
     assert [run.path for run in project.plan("notebooks: [nb]", names=text).notebooks] == ["nb/a.ipynb"]
-    assert invoke("check").stdout == "No mistakes in 1 notebook (1 run).\n"
+    assert "No entry covers" not in invoke("check").stdout
 
 
 def test_outputs_are_compared_in_a_pairs_ipynb_and_otherwise_said_not_to_be(project):
-    project.file("a.py", PAIRED)
     project.file("b.py", PERCENT)
-    project.notebook("a")
+    write_pair(project)
     a, b = project.plan("notebooks: [{path: '*.py', compare_outputs: true}]").notebooks
     assert (a.path, a.compare_outputs, b.compare_outputs) == ("a.ipynb", (), None)
     assert "no output is compared" in b.warnings[0]
@@ -117,13 +123,15 @@ def test_init_writes_globs_and_the_projects_environment(docs):
     assert {run.python for run in planned.values()} == {str(docs.root / ".venv/bin/python")}
 
 
-@pytest.mark.parametrize("header", ["", "---\nkernelspec: {name: python3, display_name: P}\n---\n"])
+@pytest.mark.parametrize("header", ["", HEADER])
 @pytest.mark.parametrize(
     ("before", "cell"),
     [
         ("", ":::{code-cell} python\n1 / 0\n:::\n"),
         ("```{note}\nA\n```\n", ":::{code-cell}\n1 / 0\n:::\n```{note}\nB\n```\n"),
         ("````{note}\n", "```{code-cell}\n1 / 0\n```\n````\n"),
+        ("", "```{code_cell} ipython3\n1 / 0\n```\n"),
+        ("", "```{Code-Cel}\n1 / 0\n```\n"),
         ("", "- ```{code-cell}\n  1 / 0\n  ```\n"),
     ],
 )
@@ -136,3 +144,36 @@ def test_a_page_whose_only_code_would_not_run_never_passes(project, header, befo
         UnreadableNotebook, match=f"none of its code would run.* line {above.count(chr(10)) + 1} "
     ):
         read_notebook(project.root / "a.md")
+
+
+@pytest.mark.parametrize("selected", ["'*.py'", "a.ipynb"])
+def test_a_pair_whose_code_differs_is_a_mistake_under_compare_outputs(project, selected):
+    write_pair(project)
+    project.notebook("b")
+    project.file("a.py", f"{PAIRED}\n\n# %% [markdown]\n# More prose\n")
+    assert project.names(f"notebooks: [{{path: {selected}, compare_outputs: true}}, b.ipynb]") == ["a", "b"]
+    project.file("a.py", f"{PAIRED}\n# %%\n1 / 0\n")
+    assert "the code of a.py differs from that of its pair a.ipynb" in project.mistake()
+    assert project.names(names="b") == ["b"]
+
+
+@pytest.mark.parametrize(("selected", "other"), [("a.py", "a.ipynb"), ("a.ipynb", "a.py")])
+def test_otherwise_a_pair_whose_code_differs_gets_a_note(project, selected, other):
+    write_pair(project)
+    assert project.plan(f"notebooks: [{selected}]").notes == ()
+    project.file("a.py", f"{PAIRED}\n# %%\n1 / 0\n")
+    assert project.plan().notes[0].startswith(f"the code of {other} is not tested")
+    assert f"Note: the code of {other} is not tested" in invoke("check").stdout
+
+
+def test_a_page_with_a_header_and_no_code_is_passed_over_by_a_glob_and_refused_by_name(project):
+    project.file("a.md", MYST)
+    project.file("prose.md", f"{HEADER}# Title\n\n```python\n1 / 0\n```\n")
+    for plan in (project.plan(names="*.md"), project.plan("notebooks: ['*.md']")):
+        assert [run.name for run in plan.notebooks] == ["a"]
+        assert (plan.notes, plan.warnings) == (("passed over prose.md, with no code cell",), ())
+    assert project.plan("notebooks: [{path: '*.md', exclude: prose.md}]").notes == ()
+    assert project.names(names=["a.md", "prose.md"]) == ["a"]
+    assert "it has no code cell" in project.mistake(names="prose.md")
+    assert "it has no code cell" in project.mistake("notebooks: [prose.md]")
+    assert "None of its files has a code cell" in project.mistake("notebooks: ['p*.md']")
