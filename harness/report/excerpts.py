@@ -2,8 +2,10 @@
 
 import itertools
 import re
+from dataclasses import replace
 
-from harness.model.records import CellFailure
+from harness.model.records import Attempt, CellFailure, Status
+from harness.model.results import NotebookResult
 from harness.report.wording import shortened
 from harness.text import one_line, strip_ansi
 from harness.units import counted
@@ -43,6 +45,18 @@ def _own_frames_first(traceback: str, most: int) -> str:
         left_out = f"... {counted(len(lines[run]), 'line')} in libraries ...\n"
         kept += [left_out] if is_library and len(lines) > most else lines[run]
     return head_and_tail("\n".join(kept), most)
+
+
+def own_failure(ended: Attempt | NotebookResult) -> CellFailure | None:
+    """Without the KeyboardInterrupt by which a cell was stopped for a fault elsewhere, as in the cluster.
+
+    After a timeout that traceback stays, since it shows where the cell hung.
+    """
+    failure = ended.failure
+    if not failure or failure.error_name or ended.status is not Status.FAILED:
+        return failure
+    is_interrupt = "KeyboardInterrupt" in failure.traceback
+    return replace(failure, traceback="", frames=[]) if is_interrupt else failure
 
 
 def failure_excerpt(failure: CellFailure | None, most: int) -> str:

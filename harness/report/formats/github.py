@@ -8,7 +8,7 @@ from harness.model import events
 from harness.model.events import Event
 from harness.model.records import CellFailure, Status
 from harness.model.results import NotebookResult, Results
-from harness.report.excerpts import failure_excerpt, head_and_tail
+from harness.report.excerpts import failure_excerpt, head_and_tail, own_failure
 from harness.report.formats.cell_lines import line_in_file
 from harness.report.formats.summary import summary
 from harness.report.grouping import failure_groups
@@ -55,7 +55,7 @@ class GitHubReporter(Reporter):
             n for group in groups for n in group.notebooks[1:]
         ]
         for notebook in failures[:ANNOTATIONS]:
-            self._annotate("error", notebook, notebook.status.value, notebook.reason, notebook.failure)
+            self._annotate("error", notebook, notebook.status.value, notebook.reason, own_failure(notebook))
         if results.exit_status and not failures:
             self._command("error", verdict([results]), title="nbharness")
 
@@ -64,7 +64,7 @@ class GitHubReporter(Reporter):
         for notebook in results.notebooks:
             if notebook.status is Status.FLAKY:
                 first = first_failure(notebook)
-                warnings.append((notebook, "flaky", first.reason, first.failure))
+                warnings.append((notebook, "flaky", first.reason, own_failure(first)))
             elif notebook.unrunnable:
                 warnings.append((notebook, "skipped", notebook.reason, None))
         warnings += [(n, "warning", text, None) for n in results.notebooks for text in n.warnings]

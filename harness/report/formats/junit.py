@@ -8,7 +8,7 @@ from harness.files import write_whole
 from harness.model.records import Attempt, Status
 from harness.model.results import NotebookResult, Results
 from harness.report import totals
-from harness.report.excerpts import failure_excerpt
+from harness.report.excerpts import failure_excerpt, own_failure
 from harness.report.formats.results_json import timestamp
 from harness.report.wording import labelled_name, shortened, verdict
 from harness.text import strip_ansi
@@ -74,7 +74,7 @@ def _add_case(suite: Element, notebook: NotebookResult, outcome: str | None) -> 
         _add(case, outcome, message=message)
     elif outcome:
         kind = (notebook.failure and notebook.failure.error_name) or notebook.status.value
-        details = f"{message}\n\n{failure_excerpt(notebook.failure, TRACEBACK_LINES)}".strip()
+        details = f"{message}\n\n{failure_excerpt(own_failure(notebook), TRACEBACK_LINES)}".strip()
         _add(case, outcome, details, message=message, type=kind)
     if notebook.status is Status.FLAKY or notebook.status.is_failure:
         for attempt in (earlier for earlier in notebook.attempts[:-1] if not earlier.requeued):
@@ -95,4 +95,4 @@ def _add_retry(case: Element, prefix: str, attempt: Attempt) -> None:
         message=shortened(attempt.reason, MESSAGE_CHARACTERS),
         type=(attempt.failure and attempt.failure.error_name) or attempt.status.value,
     )
-    _add(retry, "stackTrace", failure_excerpt(attempt.failure, TRACEBACK_LINES))
+    _add(retry, "stackTrace", failure_excerpt(own_failure(attempt), TRACEBACK_LINES))

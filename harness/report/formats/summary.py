@@ -9,7 +9,7 @@ from harness.files import write_whole
 from harness.model.records import Status
 from harness.model.results import NotebookResult, Results
 from harness.report import totals
-from harness.report.excerpts import failure_excerpt, head_and_tail
+from harness.report.excerpts import failure_excerpt, head_and_tail, own_failure
 from harness.report.grouping import FailureGroup, failure_groups, novelty, python_warnings
 from harness.report.wording import counts_line, labelled_name, shortened, times_line, verdict
 from harness.text import some_of, strip_ansi
@@ -94,7 +94,7 @@ def _failure(group: FailureGroup, *, is_open: bool) -> str:
     text = f"### {_MARKS[notebook.status]} {title}\n\n"
     text += f"{_names(group.notebooks)}\n\nThe first: " if others else ""
     text += f"{_code(notebook.reason)}\n\n"
-    if excerpt := failure_excerpt(notebook.failure, TRACEBACK_LINES):
+    if excerpt := failure_excerpt(own_failure(notebook), TRACEBACK_LINES):
         text += f"<details{' open' * is_open}><summary>Cell and traceback</summary>\n\n"
         text += f"{_block(excerpt)}</details>\n\n"
     return text + _block(strip_ansi(f"page   {notebook.page}\nrerun  {notebook.rerun}"))

@@ -4,9 +4,8 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from harness.model.diagnostics import DIAGNOSTICS_VERSION, Diagnostics, PodRecord
+from harness.model.diagnostics import Diagnostics, PodRecord
 from harness.report.html.cells import Cell
 
 
@@ -24,20 +23,6 @@ class Happening:
 class Activity:
     happenings: list[Happening] = field(default_factory=list)
     pods: list[PodRecord] = field(default_factory=list)
-
-
-def read_diagnostics(path: Path) -> Diagnostics | None:
-    from pydantic import TypeAdapter
-
-    try:
-        diagnostics = TypeAdapter(Diagnostics).validate_json(path.read_bytes())
-    except FileNotFoundError:
-        return None
-    except (OSError, ValueError):
-        return Diagnostics("", notes=[f"{path.name} cannot be read."])
-    if diagnostics.version > DIAGNOSTICS_VERSION:
-        diagnostics.notes.append(f"{path.name} was written by a newer nbharness, and may hold more.")
-    return diagnostics
 
 
 def activity_by_cell(

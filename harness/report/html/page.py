@@ -9,9 +9,10 @@ from harness.files import write_whole
 from harness.masking.masker import Masker
 from harness.model.records import Attempt
 from harness.model.results import NotebookResult
+from harness.report.excerpts import own_failure
 from harness.report.grouping import novelty
 from harness.report.html import templating
-from harness.report.html.activity import activity_by_cell, read_diagnostics
+from harness.report.html.activity import activity_by_cell
 from harness.report.html.cells import ExecutedNotebook, read_executed
 from harness.report.html.charts import Axis, Chart, peak
 from harness.report.html.code import highlighted_lines
@@ -24,6 +25,7 @@ from harness.report.html.outputs.plotly import share_library
 from harness.report.html.outputs.renderer import OutputRenderer
 from harness.report.html.outputs.sanitizer import sanitized
 from harness.report.html.timeline import attempt_state, much_slower, stretches
+from harness.report.stored_diagnostics import read_diagnostics
 from harness.units import counted, format_bytes
 
 
@@ -65,7 +67,7 @@ def _write(
     output: Path, notebook: NotebookResult, attempt: Attempt, executed: ExecutedNotebook, *, in_full: bool
 ) -> None:
     page, is_last = attempt_page(notebook, attempt), attempt is notebook.attempts[-1]
-    failure, failing_cell = attempt.failure, attempt.failure.cell if attempt.failure else None
+    failure, failing_cell = own_failure(attempt), attempt.failure.cell if attempt.failure else None
     diagnostics = read_diagnostics(output / attempt.diagnostics) if in_full and attempt.diagnostics else None
     base, viewers = attempt_folder(notebook, attempt), page_files(notebook, attempt)
     kept = [("Artifacts", attempt.artifacts, "artifacts"), ("Output folder", attempt.outputs, "output")]

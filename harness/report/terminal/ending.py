@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from harness.model.event_log import debug_log_of
-from harness.model.records import Status
+from harness.model.records import Attempt, Status
 from harness.model.results import Results
-from harness.report.excerpts import failure_excerpt, head_and_tail
+from harness.report.excerpts import failure_excerpt, head_and_tail, own_failure
 from harness.report.grouping import FailureGroup, failure_groups, novelty, python_warnings
 from harness.report.html.layout import INDEX_FILE
+from harness.report.stored_diagnostics import read_diagnostics
 from harness.report.terminal.console import Console
 from harness.report.wording import counts_line, first_failure, times_line, verdict
 from harness.text import first_line, some_of
@@ -106,13 +107,21 @@ def _print_failure(console: Console, group: FailureGroup, output: Path) -> None:
         console.line(status_word(notebook.status), " ", (headline, "bold"), (mark, "dim"))
     rest_of_reason = notebook.reason.strip().partition("\n")[2]
     console.block(head_and_tail(rest_of_reason, TRACEBACK_LINES), "    ")
-    console.block(failure_excerpt(notebook.failure, TRACEBACK_LINES), "    ")
+    console.block(failure_excerpt(own_failure(notebook), TRACEBACK_LINES), "    ")
+    _print_pod_traceback(console, notebook.attempts[-1], output)
     if notebook.failure and notebook.failure.file_line:
         console.line(("  at     ", "dim"), f"{notebook.path}:{notebook.failure.file_line}")
     if notebook.page and (output / notebook.page).exists():
         console.line(("  page   ", "dim"), _as_typed(output / notebook.page))
     console.line(("  rerun  ", "dim"), notebook.rerun)
     console.line()
+
+
+def _print_pod_traceback(console: Console, attempt: Attempt, output: Path) -> None:
+    diagnostics = read_diagnostics(output / attempt.diagnostics) if attempt.diagnostics else None
+    if diagnostics and (crash := diagnostics.crash) and crash.traceback:
+        console.line(("  pod    ", "dim"), f"{crash.pod}, container {crash.container}")
+        console.block(head_and_tail(crash.traceback, TRACEBACK_LINES), "    ")
 
 
 def _by_reason(reasons: Iterable[tuple[str, str]]) -> list[str]:

@@ -7,8 +7,8 @@ import pytest
 
 from harness.model.plan import ClusterSpec
 from harness.model.records import Status
-from harness.report.html.activity import read_diagnostics
 from harness.report.html.templating import _environment
+from harness.report.stored_diagnostics import read_diagnostics
 from tests.cluster.diagnostics.test_exceptions import RATE, log_of
 from tests.cluster.support import Run, container, job, pod
 from tests.support import wait_until

@@ -1,4 +1,4 @@
-from harness.report.html.activity import read_diagnostics
+from harness.report.stored_diagnostics import read_diagnostics
 from tests.support import REPOSITORY
 
 

@@ -1,4 +1,5 @@
 import io
+import json
 import re
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 
 from harness.files import write_whole
 from harness.model import clock, events
+from harness.model.records import CellFailure
 from harness.model.results import Results, advance
 from harness.report.terminal.console import Console
 from harness.report.terminal.reporter import TerminalReporter
@@ -186,3 +188,14 @@ def test_text_that_the_stream_cannot_encode_is_escaped():
     stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
     Screen(script({"café": "failed"}), stream)
     assert rb"FAILED caf\xe9" in stream.buffer.getvalue()
+
+
+@pytest.mark.parametrize("status", ["failed", "timeout"])
+def test_a_pods_traceback_is_shown_and_our_interrupt_only_after_a_timeout(tmp_path, status):
+    crash = {"pod": "train-0", "container": "node", "time": 0, "traceback": "Traceback\nValueError: boom"}
+    (tmp_path / "cluster.json").write_text(json.dumps({"namespace": "n", "crash": crash}))
+    stopped = CellFailure(2, "wait()", traceback="Cell In[2], line 1\n----> 1 wait()\n\nKeyboardInterrupt: ")
+    steps = notebook("a", status, failure=stopped, diagnostics=str(tmp_path / "cluster.json"))
+    text = Screen([started("a"), *steps, events.RunFinished(time=START + 3)]).text
+    assert "wait()" in text and "train-0, container node" in text and "    ValueError: boom" in text
+    assert ("KeyboardInterrupt" in text) == (status == "timeout")
