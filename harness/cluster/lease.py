@@ -18,6 +18,7 @@ from harness.cluster.tenancy.fresh import FreshNamespace
 from harness.cluster.tenancy.manifests import Manifests
 from harness.cluster.tenancy.named import NamedNamespace
 from harness.cluster.verdicts.completion import STOPPED, Completion
+from harness.cluster.verdicts.strays import Strays
 from harness.cluster.verdicts.watchdog import Watchdog
 from harness.errors import HarnessError, InfrastructureError, describe_error
 from harness.model import clock
@@ -59,7 +60,10 @@ class Lease:
         on_output = self._show_log if context.verbose else None
         self._recorder = Recorder(self._api, self.namespace, is_new=is_new, on_output=on_output)
         self._watchdog = Watchdog(context, notebook, self.namespace, owner, is_new)
-        self._completion = Completion(self._api, self.namespace, self._workload, is_new, self._watchdog)
+        strays = Strays(self._api, notebook, self.namespace, context.root)
+        self._completion = Completion(
+            self._api, self.namespace, self._workload, is_new, self._watchdog, strays
+        )
         self._warnings: list[str] = []
         self._opened = 0.0
         self._state = threading.Lock()
@@ -103,8 +107,11 @@ class Lease:
             log.exception("the diagnosis of %s failed", self.namespace)
             warnings.append(f"cluster diagnostics were not kept: {describe_error(error)}")
         added = diagnosis.result.verdict
-        if verdict.status.is_failure and not added.reason:
-            added = replace(added, reason=self._completion.why_strayed())
+        if verdict.status.is_failure and (stray := self._completion.stray):
+            if stray.is_its_own and not added.reason:
+                added = replace(added, reason=str(stray))
+            elif str(stray) not in verdict.reason:
+                warnings.append(str(stray))
         return StepResult(
             warned(added, warnings), replace(diagnosis.result.findings, pod_requests=self._recorder.peak)
         )
@@ -135,6 +142,7 @@ class Lease:
         else:
             manifests = Manifests(self._api, self.namespace, context.root, context.scratch, stopped)
             self._warnings = manifests.warnings
+            self.tenancy.bindings = manifests.bindings
             manifests.apply(self._workload.manifests)
             if self._workload.manifests:
                 self._completion.watch(stopped)  # they may have brought its CRD

@@ -35,7 +35,7 @@ SERVICE_ACCOUNT_SECONDS = 30
 DELETION_SECONDS = 30.0
 
 # Kubernetes removes these itself, once the pods have stopped.
-_PASSING_FINALIZERS = {
+PASSING_FINALIZERS = {
     "kubernetes.io/pvc-protection",
     "batch.kubernetes.io/job-tracking",
     "foregroundDeletion",
@@ -161,7 +161,7 @@ def await_deletion(api: Api, names: Collection[str]) -> list[Json]:
 def _is_lasting(condition: Json) -> bool:
     message = condition.get("message", "")
     if condition["type"] == "NamespaceFinalizersRemaining":
-        return bool(set(re.findall(r"(\S+) in [0-9]+ resource", message)) - _PASSING_FINALIZERS)
+        return bool(set(re.findall(r"(\S+) in [0-9]+ resource", message)) - PASSING_FINALIZERS)
     return condition["type"].endswith("Failure") and "items still remain" not in message
 
 

@@ -18,15 +18,15 @@ from harness.registry.schema.workload_values import NAMESPACE_NAME
 from harness.registry.sources import Sources
 
 _INLINE_PLOTS = re.compile(r"(?m)^%matplotlib +inline *(#.*)?$")
-_FOR_A_NAMESPACE = r"(?:\w*namespace(?:_?name)?|(?:\w+_)?ns)"
+_FOR_A_NAMESPACE = r"(?i:\w*namespace(?:_?name)?|(?:\w+_)?ns)"
 _VALUE = rf"(?P<value>{NAMESPACE_NAME})"
 _NAMESPACE_PATTERNS = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
-        rf"""\b(?P<name>(?i:{_FOR_A_NAMESPACE}))(?:["']\]|: *str)? *= *["']{_VALUE}["'](?! *[+%.])""",
+        rf"""\b(?P<name>{_FOR_A_NAMESPACE})(?:["']\]|: *str)? *= *["']{_VALUE}["'](?! *[+%.])""",
         rf"""["']namespace["'] *: *["']{_VALUE}["'](?! *[+%.])""",
         rf"""^[ \t]*namespace: *(["']?){_VALUE}\1 *$""",  # YAML in a string
-        rf"""\b(?:getenv|environ\.get)\(\s*["'](?P<variable>(?!NBHARNESS_)\w*NAMESPACE)["'],\s*["']{_VALUE}["']""",
+        rf"""\b(?:getenv|environ\.get)\(\s*["'](?P<variable>(?!NBHARNESS_){_FOR_A_NAMESPACE})["'],\s*["']{_VALUE}["']""",
         rf"""\b(?:kubectl|helm|oc)\b[^|;&\n]*?[ "'](?:-n|--namespace)[ ="',]+{_VALUE}(?![^\s"';|)])""",
         rf"""\b(?:create|list)_namespaced_(?!custom)\w+\(\s*["']{_VALUE}["']""",
         rf"""_namespaced_custom_object\(\s*[^,=()]+,[^,=()]+,\s*["']{_VALUE}["']""",
@@ -112,7 +112,7 @@ def cells_left_as_text(path: str, sources: Sources) -> Iterator[str]:
 def _given_namespaces(parameters: Mapping[str, Any]) -> Iterator[str]:
     for name, value in parameters.items():
         is_name = isinstance(value, str) and re.fullmatch(NAMESPACE_NAME, value)
-        if is_name and re.fullmatch(_FOR_A_NAMESPACE, name.lower()):
+        if is_name and re.fullmatch(_FOR_A_NAMESPACE, name):
             yield value
 
 

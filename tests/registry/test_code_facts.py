@@ -44,6 +44,7 @@ def test_the_digest_is_of_the_code_and_its_tags_alone(project):
         ('client = Client(namespace="team")', "team"),
         ("USER_NAMESPACE = 'team'", "team"),
         ('ns = os.environ.get("SPARK_NAMESPACE", "team")', "team"),
+        ("NS = os.environ.get('NS', 'team')", "team"),
         ('job = {"metadata": {"namespace": "team"}}', "team"),
         ("%%writefile job.yaml\nmetadata:\n  namespace: team\n", "team"),
         ("!kubectl get pods -n team | head -n 5", "team"),

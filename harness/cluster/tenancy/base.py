@@ -11,6 +11,7 @@ from harness.cluster.client.kubeconfig import Json
 from harness.cluster.context import LeaseContext
 from harness.cluster.errors import ApiError
 from harness.cluster.pods import has_ended
+from harness.cluster.tenancy.inventory import Found
 from harness.model.plan import Notebook, Workload
 
 FORCE_AFTER_SECONDS = 10.0  # a pod whose node does not answer never goes by itself
@@ -25,6 +26,7 @@ class Tenancy(ABC):
         self.is_marked = False  # the namespace has this run's heartbeat
         self.may_be_left = False  # from the first change to the cluster until its undoing is granted
         self.deletion_error = ""
+        self.bindings: list[Found] = []  # ClusterRoleBindings that were made for it alone
         self.cleaned_up = threading.Event()  # nothing more will be asked of the server
         self._context, self._api, self._notebook = context, context.api, notebook
         self._spec = (notebook.workload or Workload()).namespace

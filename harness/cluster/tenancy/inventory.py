@@ -11,6 +11,7 @@ from harness.cluster.client.api import Api
 from harness.cluster.client.discovery import Resource, discover
 from harness.cluster.client.kubeconfig import Json
 from harness.cluster.errors import ApiError
+from harness.cluster.namespaces import PASSING_FINALIZERS
 from harness.cluster.parallel import run_together
 
 log = logging.getLogger(__name__)
@@ -37,16 +38,33 @@ class Found:
 
     @property
     def path(self) -> str:
-        return f"{self.resource.path(self.metadata['namespace'])}/{quote(self.metadata['name'], safe='')}"
+        collection = self.resource.path(self.metadata.get("namespace", ""))
+        return f"{collection}/{quote(self.metadata['name'], safe='')}"
+
+    @property
+    def is_leaving(self) -> bool:
+        return bool(self.metadata.get("deletionTimestamp"))
+
+    @property
+    def finalizers(self) -> list[str]:
+        """Those that Kubernetes does not remove by itself."""
+        return [name for name in self.metadata.get("finalizers") or [] if name not in PASSING_FINALIZERS]
 
     @property
     def is_top(self) -> bool:
         """Whether someone made it for its own sake, and it would stay by itself."""
         is_derived = self.metadata.get("ownerReferences") or self.resource.kind == "Event"
-        return not (is_derived or self.metadata.get("deletionTimestamp") or str(self) in _IN_EVERY_NAMESPACE)
+        return not (is_derived or self.is_leaving or str(self) in _IN_EVERY_NAMESPACE)
 
     def __str__(self) -> str:
         return f"{self.resource.kind} {self.metadata['name']}"
+
+    def read_again(self, api: Api, stopped: threading.Event) -> "Found | None":
+        """Return None once it is gone. By listing, which is the permission that found it."""
+        query = {"fieldSelector": f"metadata.name={self.metadata['name']}"}
+        listed = api.items(self.path.rpartition("/")[0], query=query, headers=_ONLY_METADATA, stopped=stopped)
+        now = (Found(self.resource, item["metadata"]) for item in listed)
+        return next((found for found in now if found.uid == self.uid), None)
 
     def delete(self, api: Api, stopped: threading.Event, **options: object) -> None:
         """This very object, and not a later one of its name."""

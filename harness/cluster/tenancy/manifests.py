@@ -17,6 +17,7 @@ from harness.cluster.client.kubeconfig import Json
 from harness.cluster.commands import run_command
 from harness.cluster.errors import AccessDenied, ApiError, WorkloadFailed
 from harness.cluster.tenancy.bindings import follow_accounts
+from harness.cluster.tenancy.inventory import Found
 from harness.cluster.text import last_lines
 from harness.errors import InfrastructureError
 from harness.text import one_line
@@ -31,22 +32,26 @@ class Manifests:
         self._api, self._namespace, self._root, self._scratch = api, namespace, root, scratch
         self._stopped = stopped
         self.warnings: list[str] = []
+        self.bindings: list[Found] = []  # the ClusterRoleBindings that it made the namespace's own
         self._resources: list[Resource] = []
         self._new_kinds_by = 0.0
 
     def apply(self, paths: Sequence[Path]) -> None:
         """All are read first, so that a mistake in the last starts nothing."""
         found = [each for path in paths for each in self._read(path)]
-        for binding in follow_accounts([item for _, item in found], self._namespace):
-            if binding["kind"] == "ClusterRoleBinding":
-                self._make_our_own(binding["metadata"])
+        followers = follow_accounts([item for _, item in found], self._namespace)
+        own = [binding for binding in followers if binding["kind"] == "ClusterRoleBinding"]
+        for binding in own:
+            self._make_our_own(binding["metadata"])
         for place, item in found:
             if self._stopped.is_set():
                 return
             if (item["apiVersion"], item["kind"]) == ("v1", "Namespace"):
                 self._explain_namespace(place, item["metadata"])
             else:
-                self._apply(place, item)
+                applied = self._apply(place, item)
+                if item in own:
+                    self.bindings.append(applied)
 
     def _namespace_metadata(self) -> Json:
         return dict(self._api.get(f"{namespaces.PATH}/{self._namespace}", stopped=self._stopped)["metadata"])
@@ -107,7 +112,7 @@ class Manifests:
                 )
             return built.read_bytes()
 
-    def _apply(self, place: str, item: Json) -> None:
+    def _apply(self, place: str, item: Json) -> Found:
         resource, metadata = self._resource(place, item), item["metadata"]
         if resource.is_namespaced:
             metadata["namespace"] = self._namespace
@@ -115,7 +120,7 @@ class Manifests:
         query = {"fieldManager": "nbharness", "fieldValidation": "Strict"}
         try:
             if name:
-                self._api.call(
+                stored = self._api.call(
                     "PATCH",
                     f"{path}/{quote(name, safe='')}",
                     item,
@@ -124,7 +129,7 @@ class Manifests:
                     stopped=self._stopped,
                 )
             else:
-                self._api.call("POST", path, item, query=query, stopped=self._stopped)
+                stored = self._api.call("POST", path, item, query=query, stopped=self._stopped)
         except ApiError as error:
             if isinstance(error, AccessDenied) or error.is_transient:
                 raise
@@ -132,6 +137,7 @@ class Manifests:
             raise WorkloadFailed(f"{place}: {what} was refused: {one_line(str(error))}") from None
         if resource.kind == "CustomResourceDefinition":
             self._new_kinds_by = time.monotonic() + NEW_KIND_SECONDS
+        return Found(resource, stored["metadata"])
 
     def _resource(self, place: str, item: Json) -> Resource:
         wanted, is_last_look = (item["apiVersion"], item["kind"]), False

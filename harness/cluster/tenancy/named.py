@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 CREATED_BY = "nbharness/created-by"  # the run that may delete it at its end
 KEPT_FOR = "nbharness/kept-for"  # on an object: the project, as namespaces.PROJECT has it
 TERMINATION_SECONDS = 120
+FINALIZER_SECONDS = 10.0
 
 
 class NamedNamespace(Tenancy):
@@ -55,6 +56,8 @@ class NamedNamespace(Tenancy):
         self._before = take_inventory(self._api, self.name, stopped)
         self._since = self._api.server_time() - 1
         self.is_entered, self.may_be_left = True, self._cleans
+        if self._cleans:  # the notebook is about to make them again, and will be refused
+            self._warn_of_finalizers([*self._before.objects.values()])
 
     def is_new(self, item: Json) -> bool:
         metadata = item["metadata"]
@@ -150,9 +153,9 @@ class NamedNamespace(Tenancy):
                 if self._cleans:
                     appeared = self._without_adopters(appeared, now)
                 if deletes:
-                    self._delete(appeared, now.pods_under(appeared))
-                elif appeared:
-                    self._leave_behind(appeared)
+                    self._clean(appeared, now)
+                elif left := appeared + ([] if self._cleans else self.bindings):
+                    self._leave_behind(left)
         except ApiError as error:
             if error.status != 404:
                 self._context.warn(
@@ -187,6 +190,26 @@ class NamedNamespace(Tenancy):
         is_young = pods.timestamp(found.metadata.get("creationTimestamp")) >= self._since
         was_seen = found.uid in self._before.objects or kind in self._before.unlisted
         return not was_seen and (kind in self._before.listed or is_young)
+
+    def _clean(self, tops: list[Found], now: Inventory) -> None:
+        context, deadline = self._context, time.monotonic() + FINALIZER_SECONDS
+        self._delete([*tops, *self.bindings], now.pods_under(tops))
+        deleted_by_it = [one for one in now.objects.values() if one.is_leaving and self._has_appeared(one)]
+        held = [one for one in now.going_with([*tops, *deleted_by_it]) if one.finalizers]
+        while held := [again for one in held if (again := one.read_again(self._api, context.ended))]:
+            if time.monotonic() > deadline:
+                self._warn_of_finalizers(held)
+                return
+            if context.ended.is_set() or context.hurried.wait(0.2):
+                return
+
+    def _warn_of_finalizers(self, objects: list[Found]) -> None:
+        if held := [one for one in objects if one.is_leaving and one.finalizers]:
+            named = some_of([f"{one} (finalizer {', '.join(one.finalizers)})" for one in held])
+            self._context.warn(
+                f"Still being deleted in namespace {self.name}: {named}. "
+                "Check that the finalizer's controller is running, or remove the finalizer."
+            )
 
     def _delete(self, tops: list[Found], their_pods: list[Found]) -> None:
         ended, refused = self._context.ended, []

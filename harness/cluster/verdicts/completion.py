@@ -15,7 +15,7 @@ from harness.cluster.lineage import Identity, identity_of
 from harness.cluster.parallel import run_together
 from harness.cluster.pods import is_leaving
 from harness.cluster.verdicts import rules
-from harness.cluster.verdicts.strays import Strays
+from harness.cluster.verdicts.strays import Stray, Strays
 from harness.cluster.verdicts.watchdog import Watchdog
 from harness.errors import did_you_mean
 from harness.model.plan import MustComplete, Workload
@@ -65,10 +65,10 @@ class Completion:
         workload: Workload,
         is_new: Callable[[Json], bool],
         watchdog: Watchdog,
+        strays: Strays,
     ) -> None:
         self._api, self._namespace, self._entries = api, namespace, workload.must_complete
-        self._is_new, self._watchdog = is_new, watchdog
-        self._strays = Strays(api, [name for name in workload.namespaces_in_code if name != namespace])
+        self._is_new, self._watchdog, self._strays = is_new, watchdog, strays
         self._changed = threading.Condition()
         self._watches: dict[MustComplete, Watch] = {}
         self._tracked: dict[tuple[str, MustComplete], _Tracked] = {}  # by uid and entry
@@ -104,9 +104,10 @@ class Completion:
         with self._changed:
             return {uid for (uid, _), each in self._tracked.items() if not (each.status or each.is_deleted)}
 
-    def why_strayed(self) -> str:
-        """Say so if the notebook made none of its objects, while one appeared where its code points."""
-        return "" if self._tracked else self._strays.complaint()
+    @property
+    def stray(self) -> Stray | None:
+        """An object that appeared elsewhere, if the notebook made none in its own namespace."""
+        return None if self._tracked else self._strays.found
 
     def wait(self, context: LeaseContext, owner: LeaseOwner, stopped: threading.Event) -> Verdict:
         try:
@@ -182,8 +183,8 @@ class Completion:
 
     def _count(self) -> Verdict:
         """Counted last, since one object's controller may make those of another entry."""
-        if complaint := self.why_strayed():
-            return Verdict(Status.FAILED, complaint)
+        if (stray := self.stray) and stray.is_its_own:
+            return Verdict(Status.FAILED, str(stray))
         with self._changed:
             made = [each.entry for each in self._tracked.values()]
         for entry in self._entries:
@@ -196,6 +197,7 @@ class Completion:
         lacking = [
             f"must_complete: the notebook made no {e.resource}" for e in self._entries if e not in made
         ]
+        lacking += [str(stray)] if stray else []
         return Verdict(warnings=(*lacking, *([] if made else self._strays.blind_spots)))
 
     def _on_change(self, entry: MustComplete, resource: Resource, item: Json, is_deleted: bool) -> None:

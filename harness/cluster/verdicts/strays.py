@@ -1,8 +1,9 @@
-"""Notices objects that appear in a namespace which the notebook's code names, instead of in its own."""
+"""Notices objects that appear where a notebook may have put them, instead of in its own namespace."""
 
 import threading
-from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
 from urllib.parse import quote
 
 from harness.cluster.client.api import Api
@@ -10,20 +11,57 @@ from harness.cluster.client.discovery import Resource
 from harness.cluster.client.kubeconfig import Json
 from harness.cluster.client.watch import Watch
 from harness.cluster.errors import AccessDenied
+from harness.cluster.verdicts.spelled import Spelled
+from harness.model.plan import Notebook, Workload
+
+USUAL_NAMESPACE = "default"  # code reaches it in more ways than can be read from its text
+
+
+@dataclass(frozen=True)
+class Stray:
+    kind: str
+    name: str
+    namespace: str
+    is_its_own: bool  # the notebook spells out both the namespace and the name
+
+    def __str__(self) -> str:
+        appeared = f'{self.kind} {self.name} appeared in the namespace "{self.namespace}"'
+        remedy = (
+            f"workload.namespace: {self.namespace}, or pass the namespace as a "
+            "parameter with {from_env: NBHARNESS_NAMESPACE}"
+        )
+        if not self.is_its_own:
+            return f"{appeared}, and was neither judged nor deleted. If this notebook made it, set {remedy}"
+        return (
+            f"{appeared}, which its code names, and nothing in its own. "
+            f"Set {remedy}. That {self.kind} was not deleted"
+        )
 
 
 class Strays:
     """They are named, and never deleted: nothing proves that they are the notebook's."""
 
-    def __init__(self, api: Api, namespaces: Sequence[str]) -> None:
-        self._api, self._namespaces = api, namespaces
+    def __init__(self, api: Api, notebook: Notebook, own_namespace: str, root: Path) -> None:
+        self._api, self._notebook, self._own_namespace, self._root = api, notebook, own_namespace, root
         self.watches: list[Watch] = []
         self.blind_spots: list[str] = []  # warnings, about namespaces that could not be watched
+        self.found: Stray | None = None  # the first that is the notebook's own, or else the first
         self._old: set[str] = set()
-        self._found: list[tuple[Resource, str, str]] = []  # with its namespace and name
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _spelled(self) -> Spelled:
+        return Spelled(self._notebook, self._root)
+
+    @property
+    def _named(self) -> list[str]:
+        in_code = (self._notebook.workload or Workload()).namespaces_in_code
+        return [*in_code, *self._spelled.namespaces_in_files]
 
     def watch(self, resource: Resource, only_name: str, stopped: threading.Event) -> None:
-        for namespace in self._namespaces:
+        for namespace in dict.fromkeys([*self._named, USUAL_NAMESPACE]):
+            if namespace == self._own_namespace:
+                continue
             path = resource.path(quote(namespace, safe=""))
             try:
                 self._old.update(item["metadata"]["uid"] for item in self._api.items(path, stopped=stopped))
@@ -31,21 +69,17 @@ class Strays:
                 watch.start(stopped)
                 self.watches.append(watch)
             except AccessDenied as error:
-                self.blind_spots.append(
-                    f'its code names the namespace "{namespace}", which could not be checked: {error}'
-                )
-
-    def complaint(self) -> str:
-        if not self._found:
-            return ""
-        resource, namespace, name = self._found[0]
-        return (
-            f'{resource.kind} {name} appeared in the namespace "{namespace}", which its code names, '
-            f"and nothing in its own. Set workload.namespace: {namespace}, or pass the namespace as a "
-            f"parameter with {{from_env: NBHARNESS_NAMESPACE}}. That {resource.kind} was not deleted"
-        )
+                if namespace in self._named:
+                    self.blind_spots.append(
+                        f'its code names the namespace "{namespace}", which could not be checked: {error}'
+                    )
 
     def _on_change(self, resource: Resource, only_name: str, item: Json, is_deleted: bool) -> None:
-        metadata = item["metadata"]
-        if not self._found and metadata["uid"] not in self._old and only_name in ("", metadata["name"]):
-            self._found.append((resource, metadata["namespace"], metadata["name"]))
+        uid, name, namespace = (item["metadata"][key] for key in ("uid", "name", "namespace"))
+        if uid in self._old or only_name not in ("", name):
+            return
+        self._old.add(uid)
+        is_its_own = namespace in self._named and (name == only_name or self._spelled.has_object(name))
+        with self._lock:
+            if not self.found or (is_its_own and not self.found.is_its_own):
+                self.found = Stray(resource.kind, name, namespace, is_its_own)

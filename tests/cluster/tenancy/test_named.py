@@ -1,5 +1,6 @@
 """`workload.namespace`, and what takes the place of kept namespaces, on a real control plane."""
 
+import json
 import secrets
 import threading
 
@@ -7,7 +8,7 @@ import pytest
 
 from harness.cluster import namespaces
 from harness.cluster.errors import WorkloadFailed
-from harness.cluster.tenancy import base
+from harness.cluster.tenancy import base, named
 from harness.model.plan import ClusterSpec, NamespaceSpec, Notebook, Workload
 from harness.model.verdict import Verdict
 from tests.cluster.support import GPU, ON_CONTROL_PLANE, Run, container, ending, job, pod
@@ -192,3 +193,48 @@ def test_a_rerun_takes_the_place_of_what_its_project_kept(plane, start_run, tmp_
     start_run(replaces_kept=[Notebook("needs a GPU", "", workload=Workload(gpus=1))])
     assert [place.is_going for place in (holder, idle, foreign)] == [True, False, False]
     plane.call("DELETE", holder.path("pods"), {"gracePeriodSeconds": 0})
+
+
+def test_a_finalizer_is_waited_for_and_named_if_it_stays(plane, run, monkeypatch):
+    place = Place(plane).create()
+    spec, path = NamespaceSpec(place.name, clean=True), place.path("configmaps")
+
+    def add_held(name):
+        place.add("configmaps", {"metadata": {"name": name, "finalizers": ["example.com/hold"]}})
+
+    lease = run.open("brief", namespace=spec)
+    add_held("brief")
+    lease.release(False)
+    wait_until(lambda: "deletionTimestamp" in plane.call("GET", f"{path}/brief")["metadata"])
+    plane.call("PATCH", f"{path}/brief", {"metadata": {"finalizers": None}})
+    release(run, lease)
+    assert not run.warnings
+
+    monkeypatch.setattr(named, "FINALIZER_SECONDS", 0.3)
+    lease = run.open("lasting", namespace=spec)
+    add_held("cleaned")
+    add_held("deleted")
+    plane.call("DELETE", f"{path}/deleted")
+    release(run, lease)
+    [warning] = run.warnings
+    assert all(f"ConfigMap {name} (finalizer example.com/hold)" in warning for name in ("cleaned", "deleted"))
+    run.open("next", namespace=spec)
+    assert run.warnings == [warning] * 2
+
+
+@pytest.mark.parametrize("clean", [True, False])
+def test_a_cluster_role_binding_of_the_manifests_is_cleaned_or_named(plane, run, tmp_path, clean):
+    place, rbac = Place(plane).create(), "rbac.authorization.k8s.io"
+    binding = {
+        "apiVersion": f"{rbac}/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": "wide"},
+        "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "view"},
+        "subjects": [{"kind": "ServiceAccount", "name": "op", "namespace": "ops"}],
+    }
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "op", "namespace": "ops"}}
+    (tmp_path / "rbac.json").write_text(json.dumps({"kind": "List", "items": [account, binding]}))
+    lease = run.open(namespace=NamespaceSpec(place.name, clean=clean), manifests=(tmp_path / "rbac.json",))
+    release(run, lease)
+    is_left = bool(plane.call("GET", f"/apis/{rbac}/v1/clusterrolebindings/wide-{place.name}"))
+    assert is_left == (f"ClusterRoleBinding wide-{place.name}" in str(run.warnings)) == (not clean)

@@ -12,7 +12,7 @@ from harness.model.records import Status
 from harness.model.verdict import Verdict
 from tests.cluster.lagging_relay import lagging_relay
 from tests.cluster.support import ON_CONTROL_PLANE, crd, ending, install_crd, job, pod, told
-from tests.support import wait_until
+from tests.support import wait_until, write_notebook
 
 pytestmark = ON_CONTROL_PLANE
 
@@ -208,7 +208,11 @@ def test_a_status_that_cannot_be_read_is_said_to_be_so_and_success_mends_it(plan
     assert run.verdict(endless, 600).reason.startswith("ConfigMap settings: nbharness cannot tell")
 
 
-def test_an_object_in_a_namespace_that_the_code_names_fails_a_notebook_that_made_none(plane, run, make_task):
+def test_an_object_in_a_namespace_that_the_code_names_fails_a_notebook_that_made_none(
+    plane, run, make_task, tmp_path
+):
+    for name in "ab":
+        write_notebook(tmp_path / f"{name}.ipynb", "submit(name='stray', namespace='default')")
     elsewhere = SimpleNamespace(namespace="default")
     make_task(elsewhere, "old")
     strayed, careful = (
@@ -225,3 +229,19 @@ def test_an_object_in_a_namespace_that_the_code_names_fails_a_notebook_that_made
     assert run.verdict(careful) == Verdict()
     run.cluster.close(0.3)
     assert plane.call("GET", path)
+
+
+def test_a_stray_fails_only_the_notebook_that_spells_it_out_and_is_named_to_others(run, make_task, tmp_path):
+    (tmp_path / "task.yaml").write_text("metadata:\n  name: filed\n  namespace: default\n")
+    write_notebook(tmp_path / "maker.ipynb", "!kubectl apply -f task.yaml")
+    write_notebook(tmp_path / "reader.ipynb", "!kubectl get tasks -n default")
+    write_notebook(tmp_path / "namesake.ipynb", "submit(name='filed')")
+    maker, namesake = (run.open(name, must_complete=("tasks",)) for name in ("maker", "namesake"))
+    reader = run.open("reader", must_complete=("tasks",), namespaces_in_code=("default",))
+    for name in ("unrelated", "filed"):
+        make_task(SimpleNamespace(namespace="default"), name)
+    verdict = run.verdict(maker)
+    assert verdict.status is Status.FAILED and verdict.reason.startswith("Task filed appeared")
+    for verdict in map(run.verdict, (reader, namesake)):
+        assert verdict.status is Status.PASSED
+        assert verdict.warnings[1].startswith('Task unrelated appeared in the namespace "default"')
