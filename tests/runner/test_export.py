@@ -12,7 +12,7 @@ from harness.model.plan import Notebook, Plan
 from harness.model.records import Status
 from harness.notebook_file import read_notebook
 from harness.runner.export import plan_export
-from tests.support import code, markdown, write_notebook
+from tests.support import REPOSITORY, code, markdown, write_notebook
 
 PAIRED = "# ---\n# jupyter:\n#   jupytext:\n#     formats: ipynb,py:percent\n# ---\n\n# %%\nprint(1)\n"
 
@@ -103,6 +103,13 @@ def test_an_earlier_export_is_replaced_without_a_word(tmp_path):
     shutil.rmtree(tmp_path / ".nbharness")
     assert export(tmp_path, "two", Notebook("a", "a.ipynb")) is None
     assert not list(tmp_path.rglob("*.bak"))
+
+
+def test_the_stored_sample_still_tells_an_earlier_export(tmp_path):
+    shutil.copytree(REPOSITORY / "tests/fixtures/v2/exports", tmp_path / ".nbharness/exports")
+    write_notebook(tmp_path / "site/a.ipynb", "x = 1")
+    write_notebook(tmp_path / "a.ipynb", "x = 2")
+    assert export(tmp_path, "site", Notebook("a", "a.ipynb")) is None
 
 
 def test_a_copy_of_the_projects_own_file_is_replaced_without_a_word(tmp_path):
