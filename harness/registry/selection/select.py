@@ -21,7 +21,8 @@ def select(catalogue: Catalogue, options: Options) -> list[Variant]:
         plain = [word for word in options.names if _is_plain_text_file(word, names, catalogue)]
         words = [word for word in options.names if word not in plain]
         if plain and words:
-            catalogue.notes.append(f"passed over {some_of(plain)}, with no jupytext header or cell markers")
+            lacking = "no code cell, or no jupytext header or cell markers"
+            catalogue.notes.append(f"passed over {some_of(plain)}, with {lacking}")
         for word in () if words else plain:
             catalogue.mistakes.add(
                 None, f'"{word}" is no notebook: it has neither a jupytext header nor cell markers. Add one'
