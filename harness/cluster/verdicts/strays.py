@@ -11,7 +11,7 @@ from harness.cluster.client.discovery import Resource
 from harness.cluster.client.kubeconfig import Json
 from harness.cluster.client.watch import Watch
 from harness.cluster.errors import AccessDenied
-from harness.cluster.verdicts.spelled import Spelled
+from harness.cluster.verdicts.yaml_namespaces import namespaces_in_yaml_files
 from harness.model.plan import Notebook, Workload
 
 USUAL_NAMESPACE = "default"  # code reaches it in more ways than can be read from its text
@@ -22,7 +22,7 @@ class Stray:
     kind: str
     name: str
     namespace: str
-    is_its_own: bool  # the notebook spells out both the namespace and the name
+    is_its_own: bool  # taken to be, since the notebook names that namespace
 
     def __str__(self) -> str:
         appeared = f'{self.kind} {self.name} appeared in the namespace "{self.namespace}"'
@@ -50,13 +50,9 @@ class Strays:
         self._lock = threading.Lock()
 
     @cached_property
-    def _spelled(self) -> Spelled:
-        return Spelled(self._notebook, self._root)
-
-    @property
     def _named(self) -> list[str]:
         in_code = (self._notebook.workload or Workload()).namespaces_in_code
-        return [*in_code, *self._spelled.namespaces_in_files]
+        return [*in_code, *namespaces_in_yaml_files(self._notebook, self._root)]
 
     def watch(self, resource: Resource, only_name: str, stopped: threading.Event) -> None:
         for namespace in dict.fromkeys([*self._named, USUAL_NAMESPACE]):
@@ -78,8 +74,7 @@ class Strays:
         uid, name, namespace = (item["metadata"][key] for key in ("uid", "name", "namespace"))
         if uid in self._old or only_name not in ("", name):
             return
-        self._old.add(uid)
-        is_its_own = namespace in self._named and (name == only_name or self._spelled.has_object(name))
+        is_its_own = namespace in self._named
         with self._lock:
             if not self.found or (is_its_own and not self.found.is_its_own):
                 self.found = Stray(resource.kind, name, namespace, is_its_own)

@@ -208,11 +208,7 @@ def test_a_status_that_cannot_be_read_is_said_to_be_so_and_success_mends_it(plan
     assert run.verdict(endless, 600).reason.startswith("ConfigMap settings: nbharness cannot tell")
 
 
-def test_an_object_in_a_namespace_that_the_code_names_fails_a_notebook_that_made_none(
-    plane, run, make_task, tmp_path
-):
-    for name in "ab":
-        write_notebook(tmp_path / f"{name}.ipynb", "submit(name='stray', namespace='default')")
+def test_an_object_in_a_namespace_that_the_code_names_fails_a_notebook_that_made_none(plane, run, make_task):
     elsewhere = SimpleNamespace(namespace="default")
     make_task(elsewhere, "old")
     strayed, careful = (
@@ -231,17 +227,14 @@ def test_an_object_in_a_namespace_that_the_code_names_fails_a_notebook_that_made
     assert plane.call("GET", path)
 
 
-def test_a_stray_fails_only_the_notebook_that_spells_it_out_and_is_named_to_others(run, make_task, tmp_path):
-    (tmp_path / "task.yaml").write_text("metadata:\n  name: filed\n  namespace: default\n")
-    write_notebook(tmp_path / "maker.ipynb", "!kubectl apply -f task.yaml")
-    write_notebook(tmp_path / "reader.ipynb", "!kubectl get tasks -n default")
-    write_notebook(tmp_path / "namesake.ipynb", "submit(name='filed')")
-    maker, namesake = (run.open(name, must_complete=("tasks",)) for name in ("maker", "namesake"))
-    reader = run.open("reader", must_complete=("tasks",), namespaces_in_code=("default",))
-    for name in ("unrelated", "filed"):
-        make_task(SimpleNamespace(namespace="default"), name)
-    verdict = run.verdict(maker)
-    assert verdict.status is Status.FAILED and verdict.reason.startswith("Task filed appeared")
-    for verdict in map(run.verdict, (reader, namesake)):
-        assert verdict.status is Status.PASSED
-        assert verdict.warnings[1].startswith('Task unrelated appeared in the namespace "default"')
+def test_a_stray_in_default_fails_notebooks_that_name_it_and_is_named_to_others(run, make_task, tmp_path):
+    (tmp_path / "task.yaml").write_text("metadata:\n  generateName: task-\n  namespace: default\n")
+    write_notebook(tmp_path / "filed.ipynb", "!kubectl create -f task.yaml")
+    write_notebook(tmp_path / "bystander.ipynb", "submit(name='other')")
+    filed, bystander = (run.open(name, must_complete=("tasks",)) for name in ("filed", "bystander"))
+    make_task(SimpleNamespace(namespace="default"), "k3f9a")
+    appeared = 'Task k3f9a appeared in the namespace "default"'
+    verdict = run.verdict(filed)
+    assert verdict.status is Status.FAILED and verdict.reason.startswith(appeared)
+    verdict = run.verdict(bystander)
+    assert verdict.status is Status.PASSED and verdict.warnings[1].startswith(appeared)
