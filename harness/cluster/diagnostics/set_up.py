@@ -85,6 +85,9 @@ def _logs(records: Sequence[PodRecord]) -> Iterator[tuple[tuple[str, ...], str]]
     for pod in records:
         for container in pod.containers:
             place = (pod.namespace, pod.name, container.name)
-            runs = {place: container.log, (*place, "previous"): container.previous_log}
-            runs[(*place, "first")] = container.first_log
+            runs = {
+                place: container.log,
+                (*place, "previous"): container.previous_log,
+                (*place, "first"): container.first_log,
+            }
             yield from ((parts, log) for parts, log in runs.items() if log)

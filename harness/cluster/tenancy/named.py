@@ -64,7 +64,7 @@ class NamedNamespace(Tenancy):
         uids = {metadata["uid"], (item.get("involvedObject") or {}).get("uid")}
         if isinstance(spec := item.get("spec"), dict) and "containers" in spec:  # a pod of an old Deployment
             uids.update(maker["uid"] for maker in metadata.get("ownerReferences") or [])
-        return self._before.objects.keys().isdisjoint(uids)
+        return not any(uid in self._before.objects for uid in uids)
 
     def keep(self) -> None:
         self._move_out(deletes=False)
