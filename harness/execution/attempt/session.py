@@ -244,9 +244,8 @@ class KernelSession:
     async def _first_of(self, tasks: list[Any], seconds: float | None) -> set[Any]:
         """The kernel's death ends every wait."""
         deaths = [self.kernel.process.ended] if self._has_kernel else []
-        awaited: list[asyncio.Future[Any]] = [*tasks, *deaths]
-        done, _ = await asyncio.wait(awaited, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        return done
+        done, _ = await asyncio.wait([*tasks, *deaths], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        return set(done)
 
     async def _wait_unless_stopped(self, tasks: list[Any], seconds: float | None, if_stopped: float) -> None:
         """Wait for the first of the tasks; for less, if the order to end comes meanwhile."""
