@@ -104,6 +104,7 @@ class Client:
         return idle
 
     async def _reply_to(self, request: str) -> Message:
+        """Idle alone is not enough: ipykernel 7.0 to 7.3 can miss a request that comes as it replies."""
         idle = self._idle_after(request)
         while (reply := await self._kernel.shell_channel.get_msg())["parent_header"].get("msg_id") != request:
             pass

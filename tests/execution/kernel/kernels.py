@@ -53,18 +53,25 @@ async def kernel_of(context, notebook, **fields):
         await kernel.end()
 
 
-async def evaluate(kernel, code):
-    """Run a cell, and return the literal that it ends in."""
-    request, value = kernel.client.execute(textwrap.dedent(code)), None
+async def messages_of(kernel, code):
+    """Run a cell. As the product does, wait for its reply too, or the next request may be missed."""
+    request, messages = kernel.client.execute(textwrap.dedent(code)), []
     while True:
         message = await kernel.client.iopub_channel.get_msg()
         if message["parent_header"].get("msg_id") == request:
-            content = message["content"]
-            assert message["msg_type"] != "error", "\n".join(content["traceback"])
-            if message["msg_type"] == "execute_result":
-                value = ast.literal_eval(content["data"]["text/plain"])
-            if content.get("execution_state") == "idle":
-                return value
+            assert message["msg_type"] != "error", "\n".join(message["content"]["traceback"])
+            messages.append(message)
+            if message["content"].get("execution_state") == "idle":
+                await kernel._reply(request)
+                return messages
+
+
+async def evaluate(kernel, code):
+    """Run a cell, and return the literal that it ends in."""
+    for message in await messages_of(kernel, code):
+        if message["msg_type"] == "execute_result":
+            return ast.literal_eval(message["content"]["data"]["text/plain"])
+    return None
 
 
 def run(work):

@@ -1,6 +1,5 @@
 """Each library that is warmed unasked behaves in a forked kernel as it does in a cold one."""
 
-import textwrap
 from dataclasses import replace
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from harness.execution.job import LauncherSpec
 from harness.execution.kernel.warming import LIBRARIES, launchers_for
 from harness.model.plan import Notebook
-from tests.execution.kernel.kernels import evaluate, kernel_of, machine, run
+from tests.execution.kernel.kernels import evaluate, kernel_of, machine, messages_of, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("preloading")]
 
@@ -72,17 +71,12 @@ async def shown_by(kernel, *cells):
     """What the cells show, with each stream's pieces joined."""
     streams, displays = {"stdout": "", "stderr": ""}, []
     for cell in cells:
-        request = kernel.client.execute(textwrap.dedent(cell))
-        while True:
-            message = await kernel.client.iopub_channel.get_msg()
+        for message in await messages_of(kernel, cell):
             content = message["content"]
-            assert message["msg_type"] != "error", content["evalue"]
             if message["msg_type"] == "stream":
                 streams[content["name"]] += content["text"].replace(str(kernel.process.pid), "PID")
             elif message["msg_type"] in ("display_data", "execute_result"):
                 displays.append(content["data"])
-            elif content.get("execution_state") == "idle" and message["parent_header"]["msg_id"] == request:
-                break
     return streams["stdout"].splitlines(), streams["stderr"], displays
 
 
