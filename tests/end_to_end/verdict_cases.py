@@ -162,6 +162,11 @@ KERNELS = {
     "restart-at-the-end": Case([RESTART]),
     "shutdown": Case([RESTART.replace("True", "False"), LATER], warning="shut the kernel down", **NOT_LATER),
     "warnings-are-errors": Case(["x = 1", "!true"], entry={"env": {"PYTHONWARNINGS": "error"}}),
+    "own-warning-is-an-error": failed(
+        ["import warnings; warnings.warn('old', DeprecationWarning)"],
+        "cell 1: DeprecationWarning: old",
+        entry={"env": {"PYTHONWARNINGS": "error"}},
+    ),
     "bash": Case(["echo h''i"], shows=("hi",), **BASH),
     "bash-fails": failed(["echo first; ls nofile"], "cell 1: exit status 2: ls: .*nofile", **BASH),
     "setup": Case(

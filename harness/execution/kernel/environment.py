@@ -8,6 +8,7 @@ from harness.execution.job import Job, WorkerConfig
 
 COVERAGE_FOLDER = "coverage"  # in the attempt's. Each kernel writes NAME.root, and NAME.sqlite or NAME.json
 EMPTY_KUBECONFIG = "apiVersion: v1\nkind: Config\nclusters: []\ncontexts: []\nusers: []\n"
+IGNORE_NO_LOOP = "ignore:There is no current event loop:DeprecationWarning:tornado.ioloop"
 
 
 class Workspace:
@@ -42,6 +43,14 @@ def _visible_gpus(ids: Sequence[str]) -> dict[str, str]:
     return {"CUDA_VISIBLE_DEVICES": ",".join(ids)}
 
 
+def _startable(env: dict[str, str]) -> dict[str, str]:
+    """From Python 3.12, ipykernel's start gives a warning that would kill it as an error."""
+    filters = env.get("PYTHONWARNINGS", "")
+    if "error" not in filters or filters.endswith(IGNORE_NO_LOOP):
+        return env
+    return {**env, "PYTHONWARNINGS": f"{filters},{IGNORE_NO_LOOP}"}
+
+
 def interpreter_environment(config: WorkerConfig, python: str | None) -> dict[str, str]:
     """What every kernel of this interpreter starts from."""
     env = dict(os.environ)
@@ -57,7 +66,7 @@ def interpreter_environment(config: WorkerConfig, python: str | None) -> dict[st
     if python and (Path(python).parent.parent / "pyvenv.cfg").exists():
         programs, path = str(Path(python).parent), env.get("PATH", os.defpath)
         env["PATH"] = path if path.split(os.pathsep)[0] == programs else programs + os.pathsep + path
-    return env
+    return _startable(env)
 
 
 def notebook_variables(job: Job) -> dict[str, str]:
@@ -76,7 +85,7 @@ def attempt_environment(
     config: WorkerConfig, job: Job, python: str | None, extra: Mapping[str, str]
 ) -> dict[str, str]:
     workspace = Workspace(config, job)
-    return {
+    env = {
         **interpreter_environment(config, python),
         # The Kubernetes client copies the kubeconfig's keys there, and a killed kernel would leave them.
         **({"TMPDIR": str(workspace.temporary)} if job.kubeconfig else {}),
@@ -88,3 +97,4 @@ def attempt_environment(
         "NBHARNESS_INPUT_DIR": str(workspace.inputs),
         "PWD": os.path.normpath(config.root / job.notebook.cwd),
     }
+    return _startable(env)
