@@ -62,7 +62,7 @@ def check_passes_on_loopback(project, run):
 
 
 def test_the_oldest_ray(project):
-    if not OLDEST.is_dir():
+    if not (OLDEST / "ray").is_dir():  # a failed install leaves its folder
         pytest.skip("`make test` installs the oldest Ray, where there is one for this Python")
     with run_on(project, OLDEST) as run:
         raylet = wait_until(lambda: run.processes("raylet/raylet"), 120)[0]
