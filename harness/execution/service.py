@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import socket
 from dataclasses import dataclass, field
 
 from harness.execution.job import Context
@@ -37,7 +38,7 @@ class RunService(Request[Context, ServiceReady, ServiceEnded]):
         from harness.execution.kernel.supervised import SupervisedProcess
 
         config, port, loop = context.config, self.service.port, asyncio.get_running_loop()
-        if port and await _accepts(port):
+        if port and _accepts(port):
             return ServiceEnded(f"something else is already listening on port {port}", may_mend=False)
         env = interpreter_environment(config, None)
         if self.kubeconfig:
@@ -71,14 +72,13 @@ class RunService(Request[Context, ServiceReady, ServiceEnded]):
     async def _until_ready(self) -> None:
         if not self.service.port:
             await asyncio.sleep(SETTLED_SECONDS)
-        while self.service.port and not await _accepts(self.service.port):
+        while self.service.port and not _accepts(self.service.port):
             await asyncio.sleep(0.1)
 
 
-async def _accepts(port: int) -> bool:
+def _accepts(port: int) -> bool:
+    """Loopback answers at once. Before Python 3.12, asyncio's timeout could swallow a cancellation here."""
     for host in ("127.0.0.1", "::1"):
-        with contextlib.suppress(OSError, asyncio.TimeoutError):
-            _, writer = await asyncio.wait_for(asyncio.open_connection(host, port), 2)
-            writer.close()
+        with contextlib.suppress(OSError), socket.create_connection((host, port), timeout=2):
             return True
     return False
