@@ -58,12 +58,12 @@ async def messages_of(kernel, code):
     request, messages = kernel.client.execute(textwrap.dedent(code)), []
     while True:
         message = await kernel.client.iopub_channel.get_msg()
-        if message["parent_header"].get("msg_id") == request:
-            assert message["msg_type"] != "error", "\n".join(message["content"]["traceback"])
-            messages.append(message)
-            if message["content"].get("execution_state") == "idle":
-                await kernel._reply(request)
-                return messages
+        content = message["content"]
+        assert message["msg_type"] != "error", "\n".join(content["traceback"])
+        messages.append(message)  # whatever its parent: a warmed import's output would have none
+        if content.get("execution_state") == "idle" and message["parent_header"].get("msg_id") == request:
+            await kernel._reply(request)
+            return messages
 
 
 async def evaluate(kernel, code):
