@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import nbformat
@@ -43,7 +44,7 @@ from harness.model import clock
 from harness.model.events import CellStarted, OutputWritten, PhaseStarted
 from harness.model.findings import StepResult
 from harness.model.records import CellTime, Phase, Status
-from harness.model.verdict import EarlyEnd, NotebookFailed, Verdict, combine, warned
+from harness.model.verdict import NO_VERDICT, EarlyEnd, NotebookFailed, Verdict, combine, warned
 from harness.notebook_file import UnreadableNotebook, read_notebook
 from harness.text import first_line, last_words, strip_ansi
 
@@ -103,7 +104,8 @@ def execute(
     context.report(PhaseStarted(job.notebook.name, Phase.TEARDOWN))
     files = collect_files(context.config, job, masker)
     findings = result.findings.including(files.findings)
-    return StepResult(combine([result.verdict, files.verdict]), findings, files.footprint)
+    verdict = combine([result.verdict, files.verdict])
+    return replace(result, verdict=verdict, findings=findings, footprint=files.footprint)
 
 
 class Execution:
@@ -146,6 +148,10 @@ class Execution:
             outcome = self._session.stop_verdict
         finally:
             self._session.close()
+        if why := self._session.true_imports:
+            self._recording.note(f"--- it starts again with true imports, since {why}")
+            self._record(NO_VERDICT)
+            return StepResult(NO_VERDICT, self._run.findings, true_imports=why)
         outcome = combine([outcome, *(check.conclude(outcome) for check in self._checks)])
         self._record(outcome)
         return StepResult(warned(outcome, self._run.warnings), self._run.findings)

@@ -39,9 +39,16 @@ class LauncherSpec:
     """What the kernels forked from one launcher have in common."""
 
     python: str | None
-    preload: tuple[str, ...] = ()
-    is_automatic: bool = False  # `preload` was not stated, but taken from the notebooks' leading imports
     folder: str | None = None  # where it starts, relative to the registry, if that matters to the interpreter
+    env: frozenset[tuple[str, str]] = frozenset()  # of the notebooks'
+    modules: tuple[str, ...] = ()  # with those of its parent
+    parent: "LauncherSpec | None" = None  # it is a fork of that one
+    seconds: float = field(default=0, compare=False)  # that its imports are thought to take
+    users: int = field(default=0, compare=False)  # the notebooks for which it is the best
+
+    @property
+    def root(self) -> "LauncherSpec":
+        return self.parent.root if self.parent else self
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,11 @@ class WorkerConfig:
     shares_ray: bool = False
     assigns_gpus: bool = False
     project: Path | None = None  # the root, or a folder above it whose files are the project's too
+
+    @property
+    def table(self) -> Path:
+        """The folder of the machine's table of touches."""
+        return self.scratch.files / "touches"
 
     @property
     def originals(self) -> Path:
@@ -83,6 +95,7 @@ class Job:
     cov: tuple[str, ...] = ()  # packages, and folders relative to the registry
     terminal: str | None = None  # the device for --pdb
     is_retry: bool = False  # after a failure of its own, and not after a requeue
+    true_imports: str = ""  # why nothing is to be imported ahead for it
     place: int | None = None  # in the order that the run is to be like. None: it has no footprint
     unwatched: str = ""  # why its processes are not to be watched
     keeps_products: bool = False  # copies of what it wrote, for the cache or another machine

@@ -40,3 +40,4 @@ class StepResult:
     verdict: Verdict
     findings: Findings = field(default_factory=Findings)
     footprint: Footprint | None = None  # from the step that comes last
+    true_imports: str = ""  # why it has to start again, with nothing imported ahead

@@ -4,11 +4,13 @@ import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-FOOTPRINT_VERSION = 1
+FOOTPRINT_VERSION = 2
 FOOTPRINT_FILE = "footprint.json"
 MISSING = "missing"
 FOLDER = "folder"
+_ITEMS = {"ports": int, "import_seconds": float}
 _START_UP = re.compile(r"\.\*$|(^|/)ipython(\w*_config\.\w+)?$")
 
 
@@ -28,6 +30,8 @@ class Footprint:
     ports: list[int] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
     imports: list[str] = field(default_factory=list)  # top-level modules, found or not, and programs
+    import_seconds: dict[str, float] = field(default_factory=dict)  # the CPU time of each heavy import
+    true_imports: str = ""  # why nothing could be imported ahead for it
     unknown: str = ""  # why it may have read more
     alone: str = ""  # why what it writes may matter to any notebook
     is_watched: bool = True
@@ -62,17 +66,24 @@ class Product:
     folder: str  # has its content. Relative to `WorkerConfig.originals`
 
 
-def footprint_from(stored: object) -> Footprint:
+def footprint_from(stored: Any) -> Footprint:
     """Raise ValueError if it is damaged, or of a later version."""
-    if not isinstance(stored, dict) or stored.get("version") != FOOTPRINT_VERSION:
+    if not isinstance(stored, dict) or stored.get("version") not in (1, FOOTPRINT_VERSION):
         raise ValueError("not a footprint")
+    if stored["version"] == 1:
+        stored = stored | {
+            "import_seconds": {},
+            "true_imports": "",
+            "version": FOOTPRINT_VERSION,
+        }
     blank = vars(Footprint())
     for name, empty in blank.items():
         value = stored.get(name)
         items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-        if type(value) is not type(empty) or not set(map(type, items)) <= {int if name == "ports" else str}:
+        if type(value) is not type(empty) or not set(map(type, items)) <= {_ITEMS.get(name, str)}:
             raise ValueError(f"a footprint's {name} is damaged")
-    return Footprint(**{name: stored[name] for name in blank})
+    fields: dict[str, Any] = {name: stored[name] for name in blank}
+    return Footprint(**fields)
 
 
 def read_footprint(folder: Path) -> Footprint | None:

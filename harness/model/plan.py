@@ -113,6 +113,9 @@ class Learned:
     ports: tuple[int, ...] = ()  # that another binds too
     alone: str = ""  # why no other may overlap it
     is_watched: bool = True
+    # These two only while its code and settings are the same.
+    imports: Mapping[str, float] = field(default_factory=dict)  # the heavy ones, with their seconds
+    true_imports: str = ""  # why nothing can be imported ahead for it
 
 
 @dataclass(frozen=True)
@@ -171,7 +174,7 @@ class Notebook:
     cache: bool = True
     scripts: bool = False
     variant: str = ""  # what tells it from its file's other runs: a later entry's name, or matrix values
-    leading_imports: tuple[str, ...] = ()  # the modules that it imports before any other statement, in order
+    imports: tuple[str, ...] = ()  # those that its text shows, and that of its own modules
     nothing_to_run: str = ""  # why no cell of it would run
     code_digest: str = ""  # of its code cells
     learned: Learned = Learned()

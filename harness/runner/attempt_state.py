@@ -24,6 +24,7 @@ class AttemptState:
     findings: Findings = field(default_factory=Findings)
     phases: list[tuple[Phase, float]] = field(default_factory=list)  # each with its start
     footprint: Footprint | None = None
+    true_imports: str = ""
 
     @property
     def verdict(self) -> Verdict:
@@ -33,6 +34,7 @@ class AttemptState:
         self.verdicts.append(result.verdict)
         self.findings = self.findings.including(result.findings)
         self.footprint = result.footprint or self.footprint
+        self.true_imports = result.true_imports or self.true_imports
 
     def opening_record(self) -> Attempt:
         """It names the files that the attempt will have, so that a killed run can still show them."""

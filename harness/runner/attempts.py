@@ -131,6 +131,10 @@ class AttemptThread:
         return self._state.footprint
 
     @property
+    def true_imports(self) -> str:
+        return self._state.true_imports
+
+    @property
     def job_key(self) -> str:
         return self._state.job.key
 

@@ -251,7 +251,14 @@ class Dispatcher:
         if footprint:
             self._footprints.examine(notebook, attempt, footprint)
         ended = messages.AttemptEnded(
-            name, attempt.status, attempt.reason, attempt.lost, attempt, bool(thread.slot), footprint
+            name,
+            attempt.status,
+            attempt.reason,
+            attempt.lost,
+            attempt,
+            bool(thread.slot),
+            footprint,
+            thread.true_imports,
         )
         commands = self._scheduler.handle(ended, time.monotonic())
         requeues = (one for one in commands if isinstance(one, messages.Requeue) and one.name == name)
@@ -324,6 +331,7 @@ class Dispatcher:
             job,
             threads=command.threads,
             is_retry=command.is_retry,
+            true_imports=command.true_imports or notebook.learned.true_imports,
             place=command.place,
             unwatched=command.unwatched,
             carried=carried,

@@ -3,11 +3,12 @@
 import os
 import secrets
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.baseline.reports import EarlierReport
-from harness.execution.job import WorkerConfig
+from harness.execution.job import LauncherSpec, WorkerConfig
 from harness.execution.kernel.warming import launchers_for
 from harness.execution.machine import count_gpus, this_machine
 from harness.execution.ray.messages import RaySettings
@@ -103,15 +104,22 @@ class Preparation:
             self.output,
             scratch,
             self.plan.state_folder / "layers",
-            ()
-            if self.options.cold_kernels
-            else launchers_for(self.runnable, preloading=not self.options.cov),
+            self._launchers(),
             tuple(warm_ups),
             has_cluster=self.plan.cluster.is_named,
             assigns_gpus=bool(self.machine.gpus),
             shares_ray=bool(self.options.ray_address),
             project=self.plan.project,
         )
+
+    def _launchers(self) -> tuple[LauncherSpec, ...]:
+        """Imports ahead need a watch, since only that can undo an attempt for which they do not hold."""
+        if self.options.cold_kernels:
+            return ()
+        launchers = launchers_for(self.runnable, self.plan.root, imports_ahead=not self.options.cov)
+        if any(spec.modules for spec in launchers) and _why_unwatchable():
+            return launchers_for(self.runnable, self.plan.root, imports_ahead=False)
+        return launchers
 
     def ray_settings(self) -> RaySettings | None:
         """None where Ray would have nothing to decide."""
@@ -133,6 +141,7 @@ class Preparation:
         )
 
 
+@cache
 def _why_unwatchable() -> str:
     from harness.execution.footprint.table import why_unwatchable
 

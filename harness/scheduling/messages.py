@@ -88,6 +88,7 @@ class AttemptEnded:
     record: Attempt | None = None  # with what was measured
     has_traces: bool = False  # it got as far as a machine, where there may be something to undo
     footprint: Footprint | None = None
+    true_imports: str = ""  # why it has to start again, with nothing imported ahead
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,7 @@ class StartAttempt:
     pods: Resources  # all of them together
     threads: int | None = None  # for its native thread pools; None leaves them alone
     is_retry: bool = False
+    true_imports: str = ""
     place: int = 0  # in the order that the run is to be like
     unwatched: str = ""  # why it is not to be watched
     carried: Mapping[str, str] = field(default_factory=dict)  # files to start with, and who wrote each

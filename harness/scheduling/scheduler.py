@@ -166,6 +166,7 @@ class Scheduler:
             self._admission.own_machine,
             self._now,
         )
+        notebook.true_imports = notebook.true_imports or end.true_imports
         found = None if notebook.stopped_as or notebook.void else next_attempt(end, seen)
         self._admission.end(notebook.key)
         self._neighbours.end(end.name, self._now)
@@ -251,6 +252,7 @@ class Scheduler:
                 demand.kernel,
                 pods,
                 is_retry=bool(notebook.failures or notebook.was_lost),
+                true_imports=notebook.true_imports,
                 place=notebook.place,
                 unwatched=notebook.unwatched,
                 carried=self._roster.elsewhere.to_carry(notebook),

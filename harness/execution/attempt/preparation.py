@@ -83,7 +83,7 @@ async def with_layer(config: WorkerConfig, job: Job, kernel: KernelChoice) -> Ke
         raise NotebookFailed(f"its packages could not be installed: {message}") from None
     activated = {name: value for name, value in activation(kernel.python).items() if name not in notebook.env}
     return replace(
-        kernel, python=layer.python, env={**activated, **kernel.env, **layer.env}, is_notebooks_python=False
+        kernel, python=layer.python, env={**activated, **kernel.env, **layer.env}, requirements=layer.folders
     )
 
 

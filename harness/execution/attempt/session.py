@@ -51,6 +51,7 @@ class KernelSession:
         self.stage = "before its kernel was ready"  # where it is, while there is no cell
         self.python: str | None = None  # the kernel's interpreter, without its layer
         self.findings = Findings()
+        self.true_imports = ""  # why the attempt is void, and the next is to import everything itself
         self.explain_death: Callable[[int], str] = lambda status: ""  # words to follow the status
         self.make_kernel: Callable[..., Kernel] = Kernel
         self.count_oom_kills: Callable[[], int] | None = None  # for a kernel that is not on this machine
@@ -232,6 +233,7 @@ class KernelSession:
         findings.peak_memory = max(findings.peak_memory, usage.peak_memory, ending.peak_memory)
         findings.last_cell = usage.last_cell
         findings.threads = self.kernel.threads
+        self.true_imports = self.true_imports or self._masker.mask(self.kernel.needs_true_imports())
         return [*self.kernel.warnings, *warnings]
 
     async def _ask_to_exit(self) -> None:

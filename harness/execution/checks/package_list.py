@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.execution.checks.check import Check
 from harness.execution.kernel.environment import Workspace
-from harness.execution.kernel.warming import folder_matters
+from harness.execution.kernel.roots import folder_matters
 from harness.files import write_whole
 from harness.masking.masker import Masker
 from harness.model.report_layout import PACKAGES_FILE, PACKAGES_VERSION, REQUIREMENTS_FILE

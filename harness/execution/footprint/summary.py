@@ -23,6 +23,7 @@ from harness.project.states import LINK, UNSTEADY, content_name, file_state, lis
 
 _CONTAINER_CLIENTS = ("docker", "podman")
 _SCRIPTS = ("", ".py", ".sh", ".bash", ".mk", ".r", ".js", ".yaml", ".yml", ".toml", ".ipynb", ".md", ".qmd")
+_MOST_TIMED = 100
 _SCRIPT_BYTES = 4 * limits.MIB
 # No system call shows a variable being read, so what other programs read goes by their text.
 _VARIABLE = re.compile(
@@ -92,6 +93,10 @@ class _Summary:
             makes=[self._key(path) for path in rows[touches.MAKE]][: limits.FOOTPRINT_PATHS],
             ports=[int(key.split()[1]) for key in rows[touches.BIND]][: limits.FOOTPRINT_PATHS],
             imports=sorted({*rows[touches.IMPORT], *rows[touches.PACKAGE]})[: limits.FOOTPRINT_PATHS],
+            import_seconds={
+                key.split()[0]: float(key.split()[1]) for key in list(rows[touches.TIMED])[:_MOST_TIMED]
+            },
+            true_imports=job.true_imports,
             alone=next((f"it changes {self._key(path)}" for path in rows[touches.ALONE]), job.unwatched),
             is_watched=not unwatched,
         )

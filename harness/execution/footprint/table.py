@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from harness.execution.job import AgentTask, Context, WorkerConfig
 from harness.execution.kernel.standalone.watching import backups, seccomp
@@ -16,18 +15,14 @@ from harness.model.events import Event
 from harness.text import last_line
 
 
-def table_folder(config: WorkerConfig) -> Path:
-    return config.scratch.files / "touches"
-
-
 @contextlib.contextmanager
 def open_table(config: WorkerConfig) -> Iterator[Table]:
-    with contextlib.closing(Table(str(table_folder(config)))) as table:
+    with contextlib.closing(Table(str(config.table))) as table:
         yield table
 
 
 def create_table(config: WorkerConfig) -> None:
-    table_folder(config).mkdir(exist_ok=True)
+    config.table.mkdir(exist_ok=True)
     with open_table(config) as table:
         table.create()
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from harness import limits
-from harness.execution.footprint.table import footprint_key, open_table, table_folder
+from harness.execution.footprint.table import footprint_key, open_table
 from harness.execution.job import Context, Job
 from harness.execution.kernel import standalone
 from harness.execution.kernel.standalone.watching.touches import UNKNOWN, UNWATCHED
@@ -41,7 +41,7 @@ class Watch:
             *standalone.__path__,
         ]
         return {
-            "folder": str(table_folder(config)),
+            "folder": str(config.table),
             "attempt": self._attempt,
             "place": job.place,
             "room": limits.BACKUP_BYTES,

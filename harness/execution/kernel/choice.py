@@ -30,7 +30,8 @@ class KernelChoice:
     env: Mapping[str, str] = field(default_factory=dict)
     interrupt_by_message: bool = False
     warning: str = ""
-    is_notebooks_python: bool = False  # and so that of a launcher
+    is_notebooks_python: bool = False  # and so that of a launcher, or a layer over it
+    requirements: tuple[str, ...] | None = None  # if `python` is a layer's, the folders that it has added
 
     @property
     def speaks_ipc(self) -> bool:

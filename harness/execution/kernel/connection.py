@@ -15,18 +15,17 @@ import zmq
 import zmq.asyncio
 from jupyter_client.asynchronous.client import AsyncKernelClient
 
-from harness.execution.job import Context, Job, LauncherSpec
+from harness.execution.job import Context, Job
 from harness.execution.kernel.address import Address
 from harness.execution.kernel.channel import Channel, SignedChannel
 from harness.execution.kernel.choice import KernelChoice
 from harness.execution.kernel.container import Container
 from harness.execution.kernel.environment import COVERAGE_FOLDER, Workspace
 from harness.execution.kernel.far_files import FarFiles, Places
-from harness.execution.kernel.launchers import launcher_environment
+from harness.execution.kernel.fork import Fork
 from harness.execution.kernel.share import share_variables, users_threads
 from harness.execution.kernel.standalone import calls, gpu_memory, thread_pools
-from harness.execution.kernel.supervised import Ending, LauncherRefused, SupervisedProcess, Watcher
-from harness.execution.kernel.warming import differs_at_start, usable_launchers
+from harness.execution.kernel.supervised import Ending, SupervisedProcess, Watcher
 from harness.masking.masker import Masker
 from harness.model.verdict import KernelUnusable
 
@@ -84,7 +83,8 @@ class Kernel:
         self._stem = context.config.scratch.sockets / f"kernel-{job.key}-{next(_serial)}"
         self._warnings_file = self._stem.with_suffix(".warnings")
         self._share = job.threads
-        self._is_preloaded = self._follows_share = False
+        self._follows_share = False
+        self._fork: Fork | None = None
         self.is_ipython = False  # known after `greet`; only then does `call` work
         self.threads: list[int] = []  # the sizes that its pools have had
         self.warnings: list[str] = []
@@ -111,7 +111,10 @@ class Kernel:
         self.process = SupervisedProcess(
             command, config.root / notebook.cwd, env, self._masker, self._watch, bool(self._choice.python)
         )
-        if not await self._fork():
+        self._fork = Fork(self._context, self._job, self._choice, self._env, self._ours, self._stem)
+        if await self._fork.start(self.process):
+            self.warnings += self._fork.warnings
+        else:
             await self.process.start_cold(config.scratch.lifeline)
 
     def _open_channels(self) -> None:
@@ -125,28 +128,9 @@ class Kernel:
         self.client.load_connection_info(address.info)  # type: ignore[arg-type]
         self.client.start_channels(stdin=bool(self._job.terminal), hb=False)
 
-    async def _fork(self) -> bool:
-        for spec in self._launchers():
-            launchers_env = launcher_environment(self._context.config, spec)
-            if differs_at_start(launchers_env, self._env):
-                break
-            try:
-                await self.process.start_warm(self._context.launchers[spec], launchers_env)
-            except LauncherRefused as refusal:
-                log.debug("%s is not forked from %s: %s", self._job.notebook.name, spec, refusal)
-                if str(refusal) and not spec.is_automatic:
-                    self.warnings.append(f"preload was not applied: {refusal}")
-            else:
-                self._is_preloaded = bool(spec.preload)
-                return True
-        return False
-
-    def _launchers(self) -> list[LauncherSpec]:
-        # Forks share one hash seed, and a retry deserves another.
-        if not self._choice.is_notebooks_python or self._job.is_retry:
-            return []
-        # Coverage has to see a module being imported.
-        return usable_launchers(self._job.notebook, self._context.launchers, preloading=not self._job.cov)
+    def needs_true_imports(self) -> str:
+        """Why what it did is void, if so. That is sure only once its process has ended."""
+        return self._fork.needs_true_imports(self.process) if self._fork else ""
 
     async def greet(self) -> dict[str, Any]:
         """Wait until output will reach us, and return the kernel's language_info."""
@@ -208,7 +192,7 @@ class Kernel:
     async def _follow_share(self) -> None:
         size = self._first_share or thread_pools.visible_cpus()
         ours = {name: value for name, value in self._ours.items() if name in thread_pools.VARIABLES}
-        arguments = (size, ours, self._is_preloaded, THREADPOOLCTL)
+        arguments = (size, ours, THREADPOOLCTL)
         self._follows_share = await self._try(
             "its threads were not limited", "thread_pools", "start", *arguments
         )

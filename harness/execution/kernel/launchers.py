@@ -1,14 +1,19 @@
 """The warm processes of one machine, from which kernels are forked."""
 
+import contextlib
+import json
 import os
 import shutil
 import socket
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from harness.execution.job import LauncherSpec, WorkerConfig
-from harness.execution.kernel.environment import interpreter_environment
+from harness.execution.kernel.environment import interpreter_environment, startable, write_private
+from harness.model.plan import VISIBLE_GPUS
 
 LAUNCHER = str(Path(__file__).with_name("standalone") / "launcher.py")
 MOST_EAGER = 2
@@ -18,10 +23,10 @@ def pid_file(launcher: Path) -> Path:
     return launcher.with_suffix(".pid")
 
 
-def launcher_environment(config: WorkerConfig, spec: LauncherSpec) -> dict[str, str]:
-    env = interpreter_environment(config, _interpreter(spec))
-    if spec.folder is not None:
-        env["PWD"] = os.path.normpath(config.root / spec.folder)
+def launcher_environment(config: WorkerConfig, root: LauncherSpec) -> dict[str, str]:
+    env = startable(interpreter_environment(config, _interpreter(root)) | dict(root.env))
+    if root.folder is not None:
+        env["PWD"] = os.path.normpath(config.root / root.folder)
     return env
 
 
@@ -30,7 +35,7 @@ def _interpreter(spec: LauncherSpec) -> str:
 
 
 class Launchers:
-    """Starts each launcher on a socket that listens already, so callers may connect at once.
+    """Starts each launcher on sockets that listen already, so callers may connect at once.
 
     The most used ones import while the rest of the run starts, and the others when their first caller
     comes. One that cannot serve just ends: its callers then start cold, which also says what is wrong with
@@ -40,33 +45,64 @@ class Launchers:
     def __init__(self, config: WorkerConfig) -> None:
         self.sockets: dict[LauncherSpec, Path] = {}
         self.processes: list[subprocess.Popen[bytes]] = []
-        for index, spec in enumerate(config.launchers):
-            path = config.scratch.sockets / f"launcher-{os.getpid()}-{index}"
-            may_go_unused = not spec.preload and any(other.preload for other in config.launchers[:index])
-            words = [
-                *(["--lazy"] if index >= MOST_EAGER or may_go_unused else []),
-                *(["--automatic"] if spec.is_automatic else []),
-                *spec.preload,
-            ]
-            with socket.socket(socket.AF_UNIX) as listener:
-                listener.bind(str(path))
-                listener.listen(4096)
-                descriptors = (listener.fileno(), config.scratch.lifeline)
-                try:
-                    process = subprocess.Popen(
-                        [
-                            _interpreter(spec),
-                            LAUNCHER,
-                            "serve",
-                            *map(str, (*descriptors, os.getpid())),
-                            *words,
-                        ],
-                        cwd=None if spec.folder is None else config.root / spec.folder,
-                        env=launcher_environment(config, spec),
-                        pass_fds=descriptors,
-                    )
-                except OSError:
-                    continue
-            pid_file(path).write_text(str(process.pid))
+        self._config = config
+        for index, root in enumerate(spec for spec in config.launchers if not spec.parent):
+            self._start(root, is_eager=index < MOST_EAGER)
+
+    def _start(self, root: LauncherSpec, is_eager: bool) -> None:
+        config = self._config
+        specs = [spec for spec in config.launchers if spec.root == root]
+        paths = {
+            spec: config.scratch.sockets / f"launcher-{os.getpid()}-{len(self.processes)}-{index}"
+            for index, spec in enumerate(specs)
+        }
+        with contextlib.ExitStack() as stack, contextlib.suppress(OSError):
+            listeners = {spec: _listen(stack, path) for spec, path in paths.items()}
+            plan = {
+                "tree": _tree(root, listeners, is_eager),
+                "packages": sorted({name.partition(".")[0] for spec in specs for name in spec.modules}),
+                "project": os.path.realpath(config.project or config.root),
+                "table": str(config.table),
+            }
+            write_private(file := paths[root].with_suffix(".json"), json.dumps(plan))
+            (empty := paths[root].with_suffix(".folder")).mkdir()
+            process = subprocess.Popen(
+                [
+                    _interpreter(root),
+                    LAUNCHER,
+                    "serve",
+                    str(file),
+                    str(config.scratch.lifeline),
+                    str(os.getpid()),
+                ],
+                cwd=empty if root.folder is None else config.root / root.folder,
+                env=launcher_environment(config, root),
+                pass_fds=(*listeners.values(), config.scratch.lifeline),
+            )
+            for path in paths.values():
+                pid_file(path).write_text(str(process.pid))
             self.processes.append(process)
-            self.sockets[spec] = path
+            self.sockets |= paths
+
+
+def _listen(stack: contextlib.ExitStack, path: Path) -> int:
+    listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+    path.unlink(missing_ok=True)
+    listener.bind(str(path))
+    listener.listen(4096)
+    return listener.fileno()
+
+
+def _tree(spec: LauncherSpec, listeners: Mapping[LauncherSpec, int], is_eager: bool) -> dict[str, Any]:
+    """As standalone/warming/tree.py describes it."""
+    branches = [other for other in listeners if other.parent == spec]
+    # With the cards in sight, a library that starts their runtime is sure to be noticed.
+    cards = {VISIBLE_GPUS: os.environ.get(VISIBLE_GPUS)}
+    return {
+        "listener": listeners[spec],
+        "modules": spec.modules[len(spec.parent.modules) :] if spec.parent else (),
+        "env": cards | dict(spec.env),
+        "users": spec.users,
+        "is_eager": is_eager,
+        "branches": [_tree(one, listeners, is_eager and one is branches[0]) for one in branches],
+    }

@@ -29,7 +29,7 @@ END_SECONDS = 10.0  # more than a supervisor allows itself
 
 
 class LauncherRefused(Exception):
-    """A cold start is needed. The message, if any, is worth a warning."""
+    """Another launcher is needed, or a cold start."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class SupervisedProcess:
         is_ipykernel: bool = False,
     ) -> None:
         self._argv, self._cwd, self._env = argv, cwd, env
+        self._fork: object = None
+        self.skipped: dict[str, str] = {}  # the modules that its launcher did not import, and why
         self._watch, self._watch_settings = watch, watch and watch.settings(env, is_ipykernel)
         self._text = BoundedText(256 * KIB)
         self._masked = masker.stream()
@@ -69,7 +71,9 @@ class SupervisedProcess:
         """All that it wrote to its standard output and error, masked."""
         return self._text.text()
 
-    async def start_warm(self, launcher: Path, launchers_env: Mapping[str, str]) -> None:
+    async def start_warm(self, launcher: Path, launchers_env: Mapping[str, str], fork: object) -> None:
+        """`fork` is for standalone/warming/kernel.py."""
+        self._fork = fork
         names = {name for name, _ in launchers_env.items() ^ self._env.items()}
         supervisor = socket.socket(socket.AF_UNIX)
         try:
@@ -122,6 +126,7 @@ class SupervisedProcess:
             "cwd": str(self._cwd),
             "env": dict(env),
             "watch": self._watch_settings,
+            "fork": self._fork,
         }
         self._writer.write(json.dumps(request).encode() + b"\n")
         answer = json.loads(await _line_from(reader, starter) or "{}")
@@ -130,6 +135,7 @@ class SupervisedProcess:
         if not answer:
             raise WorkerLost("the kernel's supervisor was killed")
         self.pid, self._supervisor_pid = answer["pid"], answer["supervisor"]
+        self.skipped = answer.get("skipped", {})
         os.set_blocking(self._pipe, False)
         asyncio.get_running_loop().add_reader(self._pipe, self._read)
         self.ended = asyncio.create_task(self._wait(reader))

@@ -36,6 +36,7 @@ _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 class Layer:
     python: str
     env: dict[str, str]  # to set for the kernel
+    folders: tuple[str, ...]  # of its requirements
 
 
 def installs_packages(sources: Iterable[str]) -> bool:
@@ -77,7 +78,8 @@ def build_layer(
         added.append(provide("pip", installer.key(["pip"], None), [pip], None))
 
     _stack(venv, added, base)
-    return Layer(str(venv / "bin/python"), installer.kernel_variables | _variables(venv, added, base, env))
+    variables = installer.kernel_variables | _variables(venv, added, base, env)
+    return Layer(str(venv / "bin/python"), variables, tuple(map(str, added)))
 
 
 def _stack(venv: Path, added: list[Path], base: Interpreter) -> None:

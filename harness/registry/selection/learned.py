@@ -47,16 +47,21 @@ class Knowledge:
         return settings_digest(replace(notebook, code_digest=code)) == remembered.settings
 
     def applied_to(self, notebooks: Sequence[Notebook]) -> tuple[Notebook, ...]:
-        footprints = dict(self.footprints)
-        for notebook in notebooks:  # only watching it again could show that it no longer needs to be alone
-            remembered = self._remembered.get(notebook.name)
-            if (
-                remembered
-                and not remembered.footprint.is_watched
-                and not self._is_unchanged(notebook, remembered)
-            ):
+        footprints, current = dict(self.footprints), set()
+        for notebook in (notebook for notebook in notebooks if notebook.name in self._remembered):
+            footprint = self._remembered[notebook.name].footprint
+            if footprint.is_watched and not (footprint.import_seconds or footprint.true_imports):
+                continue
+            if self._is_unchanged(notebook, self._remembered[notebook.name]):
+                current.add(notebook.name)
+            elif not footprint.is_watched:  # only watching it again could show that it need not be alone
                 del footprints[notebook.name]
         learned = learn(notebooks, footprints)
+        for name in current:
+            seen = footprints[name]
+            learned[name] = replace(
+                learned[name], imports=seen.import_seconds, true_imports=seen.true_imports
+            )
         return tuple(
             replace(one, learned=learned[one.name]) if one.name in learned else one for one in notebooks
         )

@@ -34,7 +34,7 @@ _AFTER_CELLS = (Phase.KERNEL_EXIT, Phase.MUST_COMPLETE, Phase.DIAGNOSTICS, Phase
 
 @dataclass(frozen=True)
 class NextAttempt:
-    short_of: str  # "pods", "memory" or "cpus"
+    short_of: str  # "pods", "memory", "cpus" or "imports"
     reason: str
     task: Task
 
@@ -54,6 +54,8 @@ class EndedAttempt:
 
 def next_attempt(end: AttemptEnded, seen: EndedAttempt) -> NextAttempt | None:
     """Return None where the attempt's verdict is the notebook's own."""
+    if end.true_imports:
+        return NextAttempt("imports", f"it needs true imports, since {end.true_imports}", seen.task)
     if len(seen.requeues) >= MOST_REQUEUES or end.status.is_pass:
         return None
     if for_pods := _for_pods(end, seen):

@@ -39,6 +39,7 @@ class TaskState:
     needs_turn: str = ""  # why it waits for all earlier ones
     alone: str = ""  # why all later ones wait for it, too
     unwatched: str = ""
+    true_imports: str = ""  # why nothing is imported ahead for it
     held: FinishNotebook | None = None  # a failure that an earlier notebook may yet prove void
     void: str = ""  # why it waits to be undone
     undoes_all: bool = False  # and not only its last attempt

@@ -47,3 +47,20 @@ def after(module: str, action: Callable[[Any], None]) -> None:
 
 
 sys.meta_path.insert(0, _Finder)
+
+
+def _when_revealed(modules: dict[str, Any]) -> None:
+    for name in _before.keys() & modules.keys():
+        _before.pop(name)()
+    for name in _after.keys() & modules.keys():
+        _after.pop(name)(modules[name])
+
+
+# What a launcher has imported for this kernel, if anything (see warming/hidden.py).
+hidden: Any = getattr(sys.modules["importlib._bootstrap"]._find_and_load, "hidden", None)
+if hidden:
+    hidden.listeners.append(_when_revealed)
+
+
+def hidden_module(name: str) -> Any:
+    return hidden.records[name].modules[name] if hidden and name in hidden.records else None

@@ -1,14 +1,15 @@
 """Starts kernels and commands, each below a supervisor that ends the whole tree when its caller hangs up.
 
-    launcher.py keep SOCKET LIFELINE                          supervises one program, started cold
-    launcher.py serve SOCKET LIFELINE AGENT [FLAG|MODULE...]  imports ipykernel and the modules, then forks
+    launcher.py keep SOCKET LIFELINE         supervises one program, started cold
+    launcher.py serve PLAN LIFELINE AGENT    imports ipykernel and the plan's modules, and forks kernels
 
-With --lazy, it imports nothing until its first caller comes. --automatic is explained in preloading.py.
+warming/tree.py describes the plan.
 
 The caller sends one byte with the descriptor for output, then a line of JSON: {"argv", "cwd", "env",
-"watch"}. For a fork, "env" holds only the changes to what the launcher was started with, since a wrapper
-script may have added to that. Lines of JSON come back: {"pid", "supervisor"} or {"refused"}, any number from
-the watch (see watching/), and then {"status", "cpu_seconds", "peak_memory"}.
+"watch", "fork"}. For a fork, "env" holds only the changes to what the launcher was started with, since a
+wrapper script may have added to that, and "fork" is for warming/kernel.py. Lines of JSON come back:
+{"pid", "supervisor", "skipped"} or {"refused"}, any number from the watch (see watching/), and then
+{"status", "cpu_seconds", "peak_memory"}.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ import contextlib
 import ctypes
 import functools
 import gc
-import importlib.machinery
+import importlib
 import json
 import os
 import runpy
@@ -38,25 +39,19 @@ import types
 from typing import Any
 
 
-def load_sibling(name: str) -> dict[str, Any]:
-    path = os.path.join(os.path.dirname(__file__), name + ".py")
-    namespace = {"__name__": "nbharness_" + name}
-    exec(importlib.machinery.SourceFileLoader(name, path).get_code(name) or "", namespace)
-    return namespace
-
-
-@functools.lru_cache(maxsize=None)  # noqa: UP033
-def watch_class() -> Any:
-    package = sys.modules["nbharness_watching"] = types.ModuleType("nbharness_watching")
-    package.__path__ = [os.path.join(os.path.dirname(__file__), "watching")]
+def load(name: str) -> Any:
+    """A module of this folder. It and those that it imports are kept out of sys.modules."""
+    sys.modules.update(_loaded)
     try:
-        return importlib.import_module("nbharness_watching.start").Watch
+        return importlib.import_module(f"nbharness_standalone.{name}")
     finally:
-        for name in [name for name in sys.modules if name.startswith("nbharness_watching")]:
-            del sys.modules[name]
+        for own in [own for own in sys.modules if own.startswith("nbharness_standalone")]:
+            _loaded[own] = sys.modules.pop(own)
 
 
-process_tree = load_sibling("process_tree")
+_loaded = {"nbharness_standalone": types.ModuleType("nbharness_standalone")}
+_loaded["nbharness_standalone"].__path__ = [os.path.dirname(__file__)]
+process_tree = load("process_tree")
 
 # What a cold kernel has imported by its first cell, and what it imports to shut down.
 KERNEL_MODULES = (
@@ -93,19 +88,21 @@ def tell(caller: socket.socket, **fields: object) -> None:
         caller.sendall(json.dumps(fields).encode() + b"\n")
 
 
-def supervise(caller: socket.socket, lifeline: int, request: dict[str, Any], output: int) -> None:
+def supervise(
+    caller: socket.socket, lifeline: int, request: dict[str, Any], output: int, **news: object
+) -> None:
     """Returns only in the new child, which has its own session, folder and output."""
-    process_tree["adopt_orphans"]()
-    process_tree["wake_when_orphaned"]()
+    process_tree.adopt_orphans()
+    process_tree.wake_when_orphaned()
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     supervisor = os.getpid()
-    watch = request["watch"] and watch_class()(request["watch"])
+    watch = request["watch"] and load("watching.start").Watch(request["watch"])
     child = os.fork()
     if not child:
-        process_tree["die_with_parent"](supervisor)
+        process_tree.die_with_parent(supervisor)
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.setsid()
@@ -122,7 +119,7 @@ def supervise(caller: socket.socket, lifeline: int, request: dict[str, Any], out
             watch.enter()
         return
     os.close(output)
-    tell(caller, pid=child, supervisor=supervisor)
+    tell(caller, pid=child, supervisor=supervisor, **news)
     if watch:
         watch.serve(functools.partial(tell, caller))
     ending = None
@@ -132,11 +129,11 @@ def supervise(caller: socket.socket, lifeline: int, request: dict[str, Any], out
         os.read(woken, 4096)
         ending = reap_until(child)
     if ending:
-        process_tree["ask_descendants_to_end"](0.5)
-    process_tree["let_trackers_clean_up"](3)
+        process_tree.ask_descendants_to_end(0.5)
+    process_tree.let_trackers_clean_up(3)
     with contextlib.suppress(OSError):
         os.killpg(child, signal.SIGKILL)
-    process_tree["end_descendants"]()
+    process_tree.end_descendants()
     tell(caller, **(ending or {"status": -signal.SIGKILL}))
     os._exit(0)
 
@@ -166,38 +163,6 @@ def start_cold(caller: socket.socket, lifeline: int) -> None:
         os._exit(127)
 
 
-def fork_for_each_caller(listener: socket.socket) -> socket.socket:
-    """Returns only in a fork, which supervises that caller's kernel. What a killed one leaves is ended."""
-    supervisors: set[int] = set()
-
-    def bury(*_: object) -> None:
-        with contextlib.suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
-                if os.WIFSTOPPED(ended[1]):  # a stopped supervisor would never end its kernel
-                    os.kill(ended[0], signal.SIGCONT)
-                    continue
-                supervisors.discard(ended[0])
-                if ended[1]:
-                    process_tree["kill_descendants"](supervisors)
-
-    process_tree["adopt_orphans"]()
-    signal.signal(signal.SIGCHLD, bury)
-    forks = 0
-    while True:
-        caller = listener.accept()[0]
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
-        supervisor = os.fork()
-        supervisors.add(supervisor)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
-        if not supervisor:
-            return caller
-        caller.close()
-        forks += 1
-        if forks == 2:  # a traceback has `inspect` resolve every module's path, in thousands of watched calls
-            with contextlib.suppress(Exception):
-                sys.modules["inspect"].getmodule(compile("", "<none>", "exec"), "<none>")
-
-
 def skip_teardown_of(modules: dict[str, object]) -> None:
     """Python frees each module as it exits, and a fork first has to copy the pages that it is on.
 
@@ -214,14 +179,14 @@ def skip_teardown_of(modules: dict[str, object]) -> None:
         sys.modules.pop(name, None)
 
 
-def serve(listener: socket.socket, lifeline: int, agent: int, words: list[str]) -> list[str]:
+def serve(plan: dict[str, Any], lifeline: int, agent: int) -> list[str]:
     """Returns only in a new kernel's process, with its arguments."""
-    process_tree["die_with_parent"](agent)
-    if "--lazy" in words:
-        select.select([listener], [], [])
+    process_tree.die_with_parent(agent)
+    tree = load("warming.tree")
+    if not plan["tree"]["is_eager"]:
+        select.select(tree.listeners_of(plan["tree"]), [], [])
     gc.disable()
-    preloading = load_sibling("preloading")
-    if hook := preloading["start_up_hook"]():
+    if hook := load("warming.start_up").hook():
         print(f"kernels of {sys.executable} start cold, since it runs {hook} at its start", flush=True)
         os._exit(0)
     kernels_own: dict[str, object] = {}
@@ -234,35 +199,27 @@ def serve(listener: socket.socket, lifeline: int, agent: int, words: list[str]) 
         KeyError, AttributeError
     ):  # compiling its patterns is a tenth of a short notebook
         sys.modules["IPython.core.inputtransformer2"].TransformerManager().transform_cell("x = f('a')\n")
-    watch_class()
+    load("watching.start")
+    warm = load("warming.kernel").WarmKernel(plan)
     kernels_own.update(sys.modules)
-    modules = [word for word in words if not word.startswith("--")]
-    preloaded = preloading["Preloaded"](modules, "--automatic" in words)
-    gc.freeze()  # the collector would write to every shared page
-    gc.enable()
-    caller = fork_for_each_caller(listener)
-    listener.close()
+    caller = tree.Branch(warm, plan["tree"], plan["table"]).serve()
     request, output = receive_request(caller)
-    if (refusal := preloaded.refusal(request["cwd"])) is not None:
+    if refusal := warm.prepare(request):
         tell(caller, refused=refusal)
         os._exit(0)
-    supervise(caller, lifeline, request, output)
-    for name, value in request["env"].items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
-    preloaded.enter_kernel()
+    supervise(caller, lifeline, request, output, skipped=warm.journal.skipped)
+    warm.enter()
     arguments: list[str] = request["argv"]
     return arguments
 
 
 def main() -> None:
-    mode, descriptor, lifeline, *rest = sys.argv[1:]
-    connection = socket.socket(fileno=int(descriptor))
+    mode, source, lifeline, *rest = sys.argv[1:]
     if mode == "keep":
-        start_cold(connection, int(lifeline))
-    command = serve(connection, int(lifeline), int(rest[0]), rest[1:])
+        start_cold(socket.socket(fileno=int(source)), int(lifeline))
+    with open(source, "rb") as file:
+        plan = json.load(file)
+    command = serve(plan, int(lifeline), int(rest[0]))
     sys.argv[1:] = command[command.index("ipykernel_launcher") + 1 :]
     sys.orig_argv = command
     sys.path.insert(0, os.getcwd())  # as `python -m` does

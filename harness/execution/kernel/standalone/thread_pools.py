@@ -59,7 +59,7 @@ def visible_cpus() -> int:
 class Pools:
     def __init__(self, size: int, ours: dict[str, str], threadpoolctl: str) -> None:
         self.size = size
-        self._ours: dict[str, str | None] = dict(ours)  # each variable as we left it
+        self.ours: dict[str, str | None] = dict(ours)  # each variable as we left it
         self._threadpoolctl = threadpoolctl
         self._earlier: set[int] = set()  # the shares that some pool may still be sized for
         self._numba_is_loaded = self._numba_has_threads = False
@@ -91,7 +91,7 @@ class Pools:
         size = self.size
         for name in VARIABLES:
             if self._is_ours(name) and not (name == NUMBA and self._numba_is_loaded):
-                os.environ[name] = self._ours[name] = str(size)
+                os.environ[name] = self.ours[name] = str(size)
         try:
             cores = importlib.import_module("psutil").cpu_count(logical=False)
         except ImportError:
@@ -106,11 +106,11 @@ class Pools:
             warn(f"its thread pools could not be resized: {error!r}")
 
     def _is_ours(self, variable: str) -> bool:
-        return os.environ.get(variable) == self._ours.get(variable)
+        return os.environ.get(variable) == self.ours.get(variable)
 
     def _loaded_pools(self) -> Iterator[tuple[str, int, Callable[[int], object]]]:
         for name, (getter, setter) in OWN_POOLS.items():
-            module: Any = sys.modules.get(name)
+            module: Any = sys.modules.get(name) or load_standalone("import_hooks").hidden_module(name)
             if hasattr(module, getter) and not getattr(module.__spec__, "_initializing", False):
                 yield name, getattr(module, getter)(), getattr(module, setter)
         if self._numba_has_threads:
@@ -131,7 +131,7 @@ class Pools:
         self._numba_is_loaded = True
         if self._is_ours(NUMBA):
             os.environ.pop(NUMBA, None)
-            self._ours[NUMBA] = None
+            self.ours[NUMBA] = None
 
     def fit_numba_at_launch(self, parallel: Any) -> None:
         """Launching its threads any sooner would keep the notebook from choosing their kind."""
@@ -164,7 +164,7 @@ class Pools:
 _pools: list[Pools] = []
 
 
-def start(size: int, ours: dict[str, str], is_preloaded: bool, threadpoolctl: str) -> None:
+def start(size: int, ours: dict[str, str], threadpoolctl: str) -> None:
     """`ours` are the variables that the harness set. `threadpoolctl` is the path of its one file."""
     pools = Pools(size, ours, threadpoolctl)
     _pools.append(pools)
@@ -176,8 +176,10 @@ def start(size: int, ours: dict[str, str], is_preloaded: bool, threadpoolctl: st
     ):
         hooks.after(module, _noting_failure(adjust))
     sys.modules["IPython"].get_ipython().events.register("pre_run_cell", pools.before_cell)
-    if is_preloaded and ours:
-        pools.fit({visible_cpus()})
+    if hooks.hidden:
+        hooks.hidden.variables.ours.append(pools.ours)
+        if ours and hooks.hidden.records:  # a launcher has loaded them with no limit
+            pools.fit({visible_cpus()})
 
 
 def resize(size: int) -> None:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 LOOK, READ, LIST, WRITE, ADD, BIND = "look", "read", "list", "write", "add", "bind"  # ADD changes a listing
 # Facts, which clash with nothing. An IMPORT may have been in vain, and a PACKAGE had its files read.
 MAKE, IMPORT, PACKAGE, VARIABLE = "make", "import", "package", "variable"
+TIMED, LATE = "timed", "late"  # a heavy import and its seconds; one that a package makes of itself
 UNKNOWN, ALONE, UNWATCHED = "unknown", "alone", "unwatched"
 _CLASHES = {
     LOOK: (WRITE,),
@@ -89,6 +90,12 @@ class Table:
 
     def of(self, attempts: Iterable[str]) -> list[Touch]:
         return sorted(touch for attempt in attempts for touch in self._select("attempt = ?", attempt))
+
+    def last_row(self) -> int:
+        return int(self._db.execute("SELECT max(id) FROM touches").fetchone()[0] or 0)
+
+    def since(self, row: int, mode: str) -> list[Touch]:
+        return self._select("id > ? AND mode = ?", row, mode)
 
     def forget(self, attempts: Iterable[str]) -> None:
         self._db.executemany("DELETE FROM touches WHERE attempt = ?", [(one,) for one in attempts])

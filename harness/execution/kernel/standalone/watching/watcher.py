@@ -16,7 +16,7 @@ from typing import Any
 from .claims import Claims, Refused, Stale
 from .files import Files
 from .seccomp import Listener
-from .touches import BIND, IMPORT, PACKAGE, READ, UNKNOWN, UNWATCHED, VARIABLE
+from .touches import BIND, IMPORT, LATE, PACKAGE, READ, TIMED, UNKNOWN, UNWATCHED, VARIABLE
 from .zones import INSTALLED, WATCHED, Zones
 
 MESSAGE = b"/dev/null/nbharness/"  # lookups.py talks to us by asking for a path that begins like this
@@ -206,7 +206,7 @@ class Watcher:
             self._claims.claim(IMPORT, *names * bool(is_top_level))
         elif kind in ("quiet", "loud"):
             self._quiet.add(thread) if kind == "quiet" else self._quiet.discard(thread)
-        elif kind in (VARIABLE, UNKNOWN):
+        elif kind in (VARIABLE, UNKNOWN, TIMED, LATE):
             self._claims.claim(kind, *words)
 
 

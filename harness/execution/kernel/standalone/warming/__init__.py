@@ -1,0 +1,1 @@
+"""Imports libraries in a launcher, so that its forks cannot tell from having imported them themselves."""

@@ -1,0 +1,300 @@
+"""Notes what an import reads and does outside Python's modules, and stops what a launcher may not do."""
+
+from __future__ import annotations
+
+import atexit
+import builtins
+import contextlib
+import io
+import logging
+import os
+import random
+import socket
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..watching.zones import INSTALLED, WATCHED, Zones
+from .alterations import replaced
+from .journal import KUBECONFIG_CONSTANT, Journal, Unforkable, is_in_packages, is_standard, names_in, state_of
+
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_NOT_FILES = ("/dev/", "/proc/", "/sys/")
+# They resolve every name of a source file, such as "<string>", or are mended in each kernel.
+_INDIFFERENT_TO_THE_FOLDER = ("inspect", "linecache", "multiprocessing.process", "tempfile")
+# They keep it only to find the sources of a traceback, and to put files for debugging there.
+_CONTENT_WITH_A_DOT = ("rich", "torch._dynamo.config")
+
+
+class _Spy:
+    """Stands for a built-in function. Like that, it does not become a method in a class that keeps it."""
+
+    def __init__(self, function: Any, before: Callable[..., Any]) -> None:
+        self.__wrapped__, self._before = function, before
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._before(*arguments, **keywords) or self.__wrapped__(*arguments, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    def __eq__(self, other: object) -> bool:  # for `os.stat in os.supports_fd`
+        return other is self or other is self.__wrapped__
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def __reduce__(self) -> Any:
+        return getattr, (sys.modules[self.__wrapped__.__module__], self.__wrapped__.__name__)
+
+
+class Effects:
+    def __init__(self, journal: Journal, project: str, note: Callable[[Any], None]) -> None:
+        self._journal, self._note = journal, note
+        self._zones = Zones(project, [], dict(os.environ))
+        self._cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        self._is_noting = False
+        self._refusal = ""
+        self._count = 0  # keeps an event apart from an equal one
+
+    def refuse(self, what: str) -> None:
+        """A library may catch even this, so it is remembered."""
+        self._refusal = self._refusal or f"{what} (in {_caller().f_globals.get('__name__')})"
+        raise Unforkable(self._refusal)
+
+    def raise_if_refused(self) -> None:
+        if self._refusal:
+            raise Unforkable(self._refusal)
+
+    def repeat(self, *event: Any) -> None:
+        self._count += 1
+        self._note((*event, self._count))
+
+    @contextlib.contextmanager
+    def unnoted(self) -> Iterator[None]:
+        was_noting, self._is_noting = self._is_noting, False
+        try:
+            yield
+        finally:
+            self._is_noting = was_noting
+
+    @contextlib.contextmanager
+    def noted(self) -> Iterator[None]:
+        tempfile.gettempdir()  # which writes a file to find out
+        with (
+            replaced(*self._spies(), *self._methods(), (atexit, "register", self._at_exit)),
+            self._warnings(),
+        ):
+            self._is_noting = True
+            try:
+                yield
+            finally:
+                self._is_noting = False
+
+    def _guarded(self, before: Callable[..., Any]) -> Callable[..., Any]:
+        def guarded(*arguments: Any, **keywords: Any) -> Any:
+            if not self._is_noting:
+                return None
+            self._is_noting = False
+            try:
+                return before(*arguments, **keywords)
+            finally:
+                self._is_noting = True
+
+        return guarded
+
+    def _spies(self) -> Iterator[tuple[Any, str, Any]]:
+        for owner, names, before in (
+            (builtins, "open", self._open),
+            (io, "open", self._open),
+            (os, "open", self._open),
+            (os, "stat lstat access", self._look),
+            (os, "listdir scandir", self._list),
+            (os, "mkdir remove unlink rmdir rename replace", self._write),
+            (os, "getcwd", self._ask_for_folder),
+            (os, "urandom", self._draw),
+            (os, "getpid", self._refuse_own_code("asks which process it is in")),
+            (os, "system", self._refuse_own_code("starts a program")),
+        ):
+            for name in names.split():
+                yield owner, name, _Spy(getattr(owner, name), self._guarded(before))
+
+    def _methods(self) -> Iterator[tuple[Any, str, Any]]:
+        environment = type(os.environ)
+        for owner, name, before in (
+            (environment, "__getitem__", self._get_variable),
+            (environment, "__setitem__", self._set_variable),
+            (environment, "__delitem__", self._set_variable),
+            (environment, "__iter__", self._list_variables),
+            (logging.Logger, "isEnabledFor", self._log),
+            (logging.Logger, "setLevel", lambda logger, level: self.repeat("sets_level", logger, level)),
+            (random.Random, "seed", self._seed),
+            (subprocess.Popen, "_execute_child", self._refuse_own_code("starts a program")),
+            (socket.socket, "connect", lambda *_: self.refuse("opens a connection")),
+        ):
+            yield owner, name, _method(getattr(owner, name), self._guarded(before))
+
+    def _condition(self, *event: Any) -> None:
+        self._note(event)
+        self._journal.conditions[event] = None
+
+    def _get_variable(self, environment: Any, name: Any) -> None:
+        if name == "KUBECONFIG" and KUBECONFIG_CONSTANT in _caller().f_code.co_names:
+            self._note(("reads_kubeconfig",))
+        elif isinstance(name, (str, bytes)) and not self._is_passing_on():
+            self._condition("reads_variable", os.fsdecode(name), os.environ.get(os.fsdecode(name)))
+
+    def _set_variable(self, environment: Any, name: Any, value: Any = None) -> None:
+        name, value = os.fsdecode(name), None if value is None else os.fsdecode(value)
+        self._journal.assigned.setdefault(name, {os.environ.get(name)}).add(value)
+        self.repeat("sets_variable", name, value)
+
+    def _list_variables(self, environment: Any) -> None:
+        """Whoever goes through them all looks for a prefix, which its code then has."""
+        frame = _caller()
+        for text in _texts_of(frame.f_code):
+            if len(text) > 2 and text.isupper():
+                found = tuple(sorted(item for item in os.environ.items() if item[0].startswith(text)))
+                self._condition("reads_variables", text, found)
+
+    def _is_passing_on(self) -> bool:
+        """A copy of the environment, as for a child process, reads each variable that it has listed."""
+        frame = sys._getframe(4)
+        return frame.f_code.co_name in ("__iter__", "copy", "update") and _is_plumbing(frame)
+
+    def _path(self, path: Any) -> str:
+        """Nothing, unless it is one that can differ between kernels."""
+        path = os.fsdecode(path) if isinstance(path, (str, bytes, os.PathLike)) else ""
+        is_settled = path.startswith("/") and (
+            is_in_packages(path)
+            or f"{path}/".startswith((*_NOT_FILES, f"{self._cache}/"))
+            or self._zones.of(os.path.normpath(path)) == INSTALLED
+        )
+        return "" if is_settled or "<" in path else path
+
+    def _open(self, file: Any = None, mode: Any = "r", *_: Any, **keywords: Any) -> None:
+        mode = keywords.get("flags", mode)
+        if mode & _WRITING if isinstance(mode, int) else set(mode) & set("wax+"):
+            self._write(file)
+        elif path := self._path(file):
+            self._condition("reads_file", path, state_of(path))
+        elif str(file).endswith("/entry_points.txt"):
+            self._note(("finds_plugins",))
+
+    def _look(self, path: Any = None, *_: Any, **__: Any) -> None:
+        if path := self._path(path):
+            self._condition("looks_at", path, state_of(path))
+
+    def _list(self, path: Any = ".") -> None:
+        if (path := self._path(path)) and path not in sys.path:
+            self._condition("lists", path, names_in(path))
+
+    def _write(self, path: Any = None, *_: Any, **__: Any) -> None:
+        if not (path := self._path(path)):
+            return
+        if not os.path.isdir(path) and self._zones.of(os.path.abspath(path)) == WATCHED:
+            self.refuse(f"writes {path}")
+        if not path.startswith("/"):
+            self.refuse("writes in its working folder")
+        self._journal.caches.add(path)
+
+    def _ask_for_folder(self) -> str | None:
+        frame: Any = sys._getframe(3)
+        while frame and _is_plumbing(frame):
+            if frame.f_globals.get("__name__") in _INDIFFERENT_TO_THE_FOLDER:
+                return None
+            frame = frame.f_back
+        if _caller().f_globals.get("__name__") not in _CONTENT_WITH_A_DOT:
+            self.refuse("asks for its working folder")
+        return "."
+
+    def _draw(self, size: int) -> None:
+        if sys._getframe(3).f_globals.get("__name__") != "multiprocessing.process":
+            self.refuse("draws a random value, which all kernels would share")
+
+    def _refuse_own_code(self, what: str) -> Callable[..., None]:
+        """Installed libraries do that to learn about the machine."""
+
+        def refuse(*_: Any, **__: Any) -> None:
+            caller, is_for_a_log = _caller(), "/logging/" in sys._getframe(3).f_code.co_filename
+            if not (is_for_a_log or is_in_packages(caller.f_code.co_filename) or _is_plumbing(caller)):
+                self.refuse(what)
+
+        return refuse
+
+    def _log(self, logger: logging.Logger, level: int) -> None:
+        root = logging.root
+        if logger.getEffectiveLevel() == root.level or level >= logger.getEffectiveLevel():
+            self._note(("logs", level, root.level))
+
+    def _seed(self, generator: Any, a: Any = None, version: int = 2) -> None:
+        self._journal.unseeded.pop(id(generator), None)
+        if a is None:
+            self._journal.unseeded[id(generator)] = generator
+
+    def _at_exit(self, function: Any, *arguments: Any, **keywords: Any) -> Any:
+        if not self._is_noting:  # a module has kept this function
+            return atexit.register(function, *arguments, **keywords)
+        self._note(("runs_at_exit", lambda: atexit.register(function, *arguments, **keywords)))
+        return function
+
+    @contextlib.contextmanager
+    def _warnings(self) -> Iterator[None]:
+        """Each is noted, since the notebook's filters decide what becomes of it. Libraries' own stay."""
+        filters: Any = warnings.filters
+        ours = [one for one in filters if ("filters", one) not in self._journal.additions]
+        filters[:] = [one for one in filters if one not in ours]
+        always = ("always", None, Warning, None, -1)  # no line has this number, so it matches none
+        filters.append(always)
+
+        def show(message: Any, category: Any, filename: str, line: int, *_: Any, **__: Any) -> None:
+            if not self._is_noting:
+                return plain(message, category, filename, line)
+            frame: Any = sys._getframe()
+            while frame and frame.f_code.co_filename != filename:
+                frame = frame.f_back
+            names = frame.f_globals if frame else {}
+            is_ours = names.get("__name__", "").startswith("nbharness")
+            place = None if is_ours else (filename, line, names.get("__name__"))
+            return self.repeat("warns", str(message), category, place)
+
+        plain = warnings.showwarning
+        try:
+            with replaced((warnings, "showwarning", show), (warnings, "defaultaction", "always")):
+                yield
+        finally:
+            filters = warnings.filters
+            at = filters.index(always)
+            filters[at : at + 1] = [one for one in ours if one not in filters]
+
+
+def _method(original: Any, before: Callable[..., None]) -> Any:
+    def method(*arguments: Any, **keywords: Any) -> Any:
+        before(*arguments, **keywords)
+        return original(*arguments, **keywords)
+
+    return method
+
+
+def _is_plumbing(frame: Any) -> bool:
+    path = frame.f_code.co_filename
+    return path.startswith(("<frozen", os.path.dirname(__file__))) or is_standard(path)
+
+
+def _caller() -> Any:
+    """The nearest frame of a library's, or of the module of the standard library that is loading."""
+    frame: Any = sys._getframe(1)
+    while frame.f_back and _is_plumbing(frame) and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return frame
+
+
+def _texts_of(code: Any) -> Iterator[str]:
+    for constant in getattr(code, "co_consts", code):
+        if isinstance(constant, str):
+            yield constant
+        elif isinstance(constant, tuple) or hasattr(constant, "co_consts"):
+            yield from _texts_of(constant)

@@ -1,0 +1,47 @@
+"""Native libraries read variables unseen, as they are loaded. One that has a variable's name may read it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import mmap
+import os
+import struct
+from collections.abc import Iterable
+
+
+def loaded() -> set[str]:
+    with open("/proc/self/maps", "rb") as maps:
+        return {
+            os.fsdecode(line[line.index(b"/") : -1]) for line in maps if b" r-xp " in line and b"/" in line
+        }
+
+
+def naming(variable: str, libraries: Iterable[str]) -> str | None:
+    return next((library for library in libraries if _names(library, os.fsencode(variable))), None)
+
+
+@functools.lru_cache(maxsize=None)  # noqa: UP033
+def _names(library: str, variable: bytes) -> bool:
+    """If it can't be read, it may."""
+    with contextlib.suppress(OSError, ValueError, struct.error), open(library, "rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        at, end = _constants(data)
+        while (at := data.find(variable + b"\0", at + 1, end)) >= 0:
+            if not data[at - 1 : at].isalnum() and data[at - 1 : at] not in b"_ ":
+                return True
+        return False
+    return True
+
+
+def _constants(data: mmap.mmap) -> tuple[int, int]:
+    """Where the section .rodata of a 64-bit ELF file is. Code for GPUs can be a hundred times as large."""
+    (table,), (size, count, of_names) = (
+        struct.unpack_from("Q", data, 0x28),
+        struct.unpack_from("HHH", data, 0x3A),
+    )
+    sections = [struct.unpack_from("I20xQQ", data, table + index * size) for index in range(count)]
+    for name, start, length in sections:
+        if data[(at := sections[of_names][1] + name) : at + 8] == b".rodata\0":
+            return start - 1, start + length
+    return 0, len(data)

@@ -1,0 +1,220 @@
+"""Imports modules, and enters in the journal which module imports, looks for and adds what."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import importlib.util
+import os
+import sys
+import time
+from typing import Any
+
+from . import fork_safety, native
+from .alterations import Snapshot, replaced
+from .effects import Effects
+from .journal import (
+    Journal,
+    Record,
+    Step,
+    Unforkable,
+    as_importlib,
+    file_of,
+    finding,
+    is_in_packages,
+    is_standard,
+    shared_lists,
+)
+from .shell import EarlyShell
+
+_bootstrap: Any = sys.modules["importlib._bootstrap"]
+
+
+class Recorder:
+    """`packages` are all that any notebook asks for. The import of each is a step of its own."""
+
+    def __init__(self, journal: Journal, shell: EarlyShell, project: str, packages: set[str]) -> None:
+        self._journal, self._shell, self._packages = journal, shell, packages
+        self._effects = Effects(journal, project, self.note)
+        self._snapshot = Snapshot()
+        self._loading: list[Record] = []
+        self._known: set[str] = set()  # of sys.modules
+        self._finished: dict[str, Step | None] = dict.fromkeys(sys.modules)  # and not yet in the snapshot
+        self._libraries = native.loaded()
+        self._lists: dict[str, list[Any]] = {}
+        self._added: list[tuple[str, Any]] = []
+
+    def load(self, name: str) -> None:
+        """Raise Unforkable if this process is of no use afterwards."""
+        if name in sys.modules:
+            return
+        before, lists = fork_safety.State(self._shell), {k: list(v) for k, v in shared_lists().items()}
+        self._known = set(sys.modules)
+        self._checkpoint(Step(""))
+        self._loading.append(Record("", Step(name)))
+        try:
+            with self._hooks(), self._effects.noted(), self._shell.as_in_a_cell(self._effects):
+                self._lists = {kind: list(items) for kind, items in shared_lists().items()}
+                __import__(name)
+        except BaseException as error:
+            self._effects.raise_if_refused()
+            # `from matplotlib import rcParams` names no module.
+            if not (isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}.")):
+                raise Unforkable(f"raised {type(error).__name__}: {error}") from None
+            self._journal.skipped[name] = f"raised ModuleNotFoundError: {error}"
+        self._checkpoint(self._loading.pop().step)
+        self._effects.raise_if_refused()
+        before.compare()
+        self._keep_additions(lists)
+        self._find_parents()
+
+    def note(self, event: Any) -> None:
+        if self._loading:
+            self._loading[-1].events[event] = None
+
+    def _hooks(self) -> contextlib.ExitStack:
+        plain_import, plain_load = builtins.__import__, _bootstrap._find_and_load
+        plain_find, records = _bootstrap._find_spec, self._journal.records
+
+        @as_importlib
+        def import_(
+            name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+        ) -> Any:
+            module = plain_import(name, globals, locals, fromlist, level)
+            if self._loading:
+                if level:
+                    name = _bootstrap._resolve_name(name, _bootstrap._calc___package__(globals), level)
+                for one in (name, *(f"{name}.{item}" for item in fromlist or ())):
+                    if one in records:
+                        self.note(one)
+            return module
+
+        @as_importlib
+        def find_and_load(name: str, importer: Any) -> Any:
+            parent = name.rpartition(".")[0]
+            if parent and parent not in sys.modules and name not in sys.modules:
+                find_and_load(parent, importer)  # or it would count as a part of its child
+            if name in sys.modules or not self._loading:
+                self.note(name)
+                return plain_load(name, importer)
+            self._enter(name)
+            try:
+                return plain_load(name, importer)
+            finally:
+                self._leave(name)
+
+        @as_importlib
+        def find_spec(name: str, path: Any, target: Any = None) -> Any:
+            spec = plain_find(name, path, target)
+            folders = None if path is None else tuple(path)
+            if not (folders and all(is_standard(one) or is_in_packages(one) for one in folders)):
+                with self._effects.unnoted():
+                    self.note(("finds", name, folders, finding(spec)))
+            return spec
+
+        return replaced(
+            (builtins, "__import__", import_),
+            (_bootstrap, "_find_and_load", find_and_load),
+            (_bootstrap, "_find_spec", find_spec),
+            (importlib.util, "_find_spec", find_spec),
+        )
+
+    def _enter(self, name: str) -> None:
+        self._take_stock()
+        self.note(name)
+        step = self._loading[-1].step
+        if name in self._packages and name != step.package:
+            self._checkpoint(step)
+            step = Step(name)
+        record = Record(name, step)
+        self._journal.records.setdefault(name, record)
+        self._known.add(name)
+        self._loading.append(record)
+        record.seconds = time.thread_time()
+
+    def _leave(self, name: str) -> None:
+        self._take_stock()
+        record, records = self._loading.pop(), self._journal.records
+        record.seconds = time.thread_time() - record.seconds
+        outer = self._loading[-1]
+        if name in sys.modules and records.get(name) is record:
+            record.modules[name] = module = sys.modules[name]
+            record.is_standard = is_standard(file_of(module) or os.__file__)
+            self._finished[name] = record.step
+        else:  # it failed, and what it did counts for the module that tried it
+            outer.events.update(record.events)
+            outer.modules.update(record.modules)
+            records.update(dict.fromkeys(record.modules, outer))
+            if records.get(name) is record:
+                del records[name]
+                self._known.discard(name)
+        if record.step is not outer.step:
+            self._checkpoint(record.step)
+
+    def _take_stock(self) -> None:
+        """What has changed since a module last began or ended is the doing of the one that is loading."""
+        record = self._loading[-1]
+        if len(sys.modules) != len(self._known):
+            for name in sys.modules.keys() - self._known:
+                record.modules[name], self._journal.records[name] = sys.modules[name], record
+                self._known.add(name)
+        for kind, items in shared_lists().items():
+            earlier = self._lists[kind]
+            if items != earlier:
+                new = [(at, item) for at, item in enumerate(items) if item not in earlier]
+                in_front = [(True, item) for at, item in new if at < len(new) and earlier]
+                for is_first, item in [
+                    *reversed(in_front),
+                    *((False, one) for _, one in new[len(in_front) :]),
+                ]:
+                    self._added.append((kind, item))
+                    self.note(("adds", _Same(item), kind, is_first))
+                self._lists[kind] = list(items)
+
+    def _checkpoint(self, step: Step) -> None:
+        """All that has changed since the last one is this step's doing."""
+        with self._effects.unnoted():
+            if step.name:
+                alterations = self._snapshot.alterations_by(step)
+                step.alterations += alterations
+                self._journal.alterations += alterations
+                libraries = native.loaded()
+                step.libraries += libraries - self._libraries
+                self._libraries, step.variables = libraries, dict(os.environ)
+            if self._loading or not step.name:  # else there may be no further step
+                finished, self._finished = self._finished, {}
+                self._snapshot.add(finished)
+
+    def _keep_additions(self, before: dict[str, list[Any]]) -> None:
+        """Others were only for a while, as under `catch_warnings`."""
+        lists, added, self._added = shared_lists(), self._added, []
+        for kind, item in added:
+            if (
+                item in lists[kind]
+                and item not in before[kind]
+                and (kind, item) not in self._journal.additions
+            ):
+                self._journal.additions.append((kind, item))
+
+    def _find_parents(self) -> None:
+        """`import scipy` alone is not to show `scipy.stats`, whoever else has imported that."""
+        records = self._journal.records
+        for name, record in list(records.items()):
+            for made in [made for made in record.modules if made not in sys.modules]:
+                del record.modules[made]
+            if name not in sys.modules:
+                del records[name]
+                continue
+            record.modules[name] = sys.modules[name]
+            parent, _, last = name.rpartition(".")
+            names = getattr(sys.modules.get(parent), "__dict__", {})
+            comes_with_parent = parent in records and name in records[parent].events
+            if record.name == name and not comes_with_parent:
+                record.parent = names if names.get(last) is sys.modules[name] else None
+
+
+class _Same:
+    """Lets an object that can't be hashed be part of an event."""
+
+    def __init__(self, item: Any) -> None:
+        self.item = item

@@ -1,0 +1,152 @@
+"""The kernel's IPython shell and streams, made before the fork.
+
+That is much of a kernel's start, and libraries look at them as they are imported: pandas to choose how wide
+a table is, absl to keep sys.stderr. This uses private names of IPython.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import glob
+import logging
+import os
+import pathlib
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from .journal import Unforkable
+
+if TYPE_CHECKING:
+    from .effects import Effects
+
+
+def has_settings() -> bool:
+    """Only the kernel's own start reads them, and they may change how the shell is made."""
+    profile = os.path.join(sys.modules["IPython.paths"].get_ipython_dir(), "profile_default")
+    folders = [profile, f"{sys.prefix}/etc/ipython", "/usr/local/etc/ipython", "/etc/ipython"]
+    return any(glob.glob(f"{glob.escape(folder)}/ipython*_config.*") for folder in folders)
+
+
+class _NoKernel:
+    def __init__(self, effects: Effects) -> None:
+        self._effects = effects
+
+    def __getattr__(self, name: str) -> Any:
+        self._effects.refuse("uses the kernel")
+
+
+class EarlyShell:
+    def __init__(self) -> None:
+        self._application = sys.modules["ipykernel.kernelapp"].IPKernelApp
+        self._application.init_pdb(None)
+        settings = {"HistoryManager": {"hist_file": ":memory:"}, "IPKernelApp": {"connection_file": ""}}
+        launcher = sys.modules["__main__"]
+        self._shell = sys.modules["ipykernel.zmqshell"].ZMQInteractiveShell.instance(
+            config=sys.modules["traitlets.config"].Config(settings),
+            compiler_class=sys.modules["ipykernel.compiler"].XCachingCompiler,
+        )
+        self._launcher = launcher  # Python would clear its names
+        stream_class = sys.modules["ipykernel.iostream"].OutStream
+        self._streams = {name: stream_class.__new__(stream_class) for name in ("stdout", "stderr")}
+
+    def set_variables(self) -> None:
+        """As ipykernel does."""
+        self._shell.init_environment()
+        os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND") or "module://matplotlib_inline.backend_inline"
+
+    def callbacks(self) -> list[Any]:
+        shell = self._shell
+        lists = *shell.events.callbacks.values(), shell.input_transformers_post, shell.ast_transformers
+        return [list(one) for one in lists]
+
+    @contextlib.contextmanager
+    def as_in_a_cell(self, effects: Effects) -> Iterator[None]:
+        shell, (out, err) = self._shell, self._streams.values()
+        for number, (name, stream) in enumerate(self._streams.items(), 1):
+            vars(stream).update(_early_methods(stream, name, number, effects), name=name, pub_thread=out)
+        shell.kernel = _NoKernel(effects)
+        shell.display_pub.publish = lambda *_, **__: effects.refuse("displays something")
+        with effects.unnoted():
+            self.set_variables()
+            written, kept = os.memfd_create("output"), [os.dup(1), os.dup(2)]
+        for number in (1, 2):
+            os.dup2(written, number)
+        os.close(written)
+        try:
+            with (
+                contextlib.redirect_stdout(out),
+                contextlib.redirect_stderr(err),
+                shell.builtin_trap,
+            ):
+                yield
+                if (sys.stdout, sys.stderr) != (out, err):
+                    raise Unforkable("replaces sys.stdout or sys.stderr")
+                print(end="", file=sys.__stdout__, flush=True)
+                sys.modules["ctypes"].CDLL(None).fflush(None)
+                if os.fstat(1).st_size:
+                    effects.refuse("prints past sys.stdout and sys.stderr")
+        finally:
+            for number, descriptor in enumerate(kept, 1):
+                os.dup2(descriptor, number)
+                os.close(descriptor)
+            del shell.display_pub.publish
+            shell.kernel = None
+
+    def enter_kernel(self) -> None:
+        """Have ipykernel's start take up the shell and the streams."""
+        application, module = self._application, sys.modules["ipykernel.kernelapp"]
+        init_io, init_kernel, import_item = application.init_io, application.init_kernel, module.import_item
+
+        def make_stream(session: Any, thread: Any, name: str, **keywords: Any) -> Any:
+            stream = self._streams[name]
+            vars(stream).clear()
+            stream.__init__(session, thread, name, **keywords)
+            return stream
+
+        def init_our_io(app: Any) -> None:
+            application.init_io, names = init_io, vars(module)
+            names["import_item"] = lambda name: (
+                make_stream if name == app.outstream_class else import_item(name)
+            )
+            init_io(app)
+            names["import_item"] = import_item
+
+        def init_our_kernel(app: Any) -> None:
+            application.init_kernel = init_kernel
+            logging._handlerList[:0] = handlers  # type: ignore[attr-defined]
+            self._move_in()
+            init_kernel(app)
+            self._shell.kernel = self._shell.parent = app.kernel
+            self._shell.config.merge(app.config)
+
+        # ipykernel sets up its own logging, which closes every handler, and absl's then closes the stream.
+        handlers, logging._handlerList[:] = list(logging._handlerList), []  # type: ignore[attr-defined]
+        application.init_io, application.init_kernel = init_our_io, init_our_kernel
+
+    def _move_in(self) -> None:
+        """Do again what depended on the process."""
+        shell = self._shell
+        shell.starting_dir = os.getcwd()
+        folders = shell.history_manager.dir_hist
+        folders[:] = [os.getcwd() if isinstance(folders[0], str) else pathlib.Path.cwd()]
+        shell.save_sys_module_state()
+        shell.init_sys_modules()
+        shell.sys_excepthook = sys.excepthook
+        atexit.unregister(shell.atexit_operations)  # it is to run before the application's
+        atexit.register(shell.atexit_operations)
+
+
+def _early_methods(stream: Any, name: str, number: int, effects: Effects) -> dict[str, Any]:
+    """A module may keep one of them, so they pass on once the stream is a kernel's."""
+
+    def write(text: str) -> int:
+        effects.repeat("prints", name, text)
+        return len(text)
+
+    def early(method: str, answer: Any) -> Any:
+        return lambda *given: (answer if method in vars(stream) else getattr(stream, method))(*given)
+
+    answers = {"write": write, "flush": lambda: None, "isatty": lambda: False, "fileno": lambda: number}
+    return {method: early(method, answer) for method, answer in answers.items()}
