@@ -1,22 +1,26 @@
-"""nbharness and its peers on the same work: python -m benchmarks.speed [--repeat N] [CASE...]
+"""nbharness and its peers on the same work: python -m benchmarks.speed [--repeat N] [CASE|FOLDER...]
 
+A case is a suite of our own making. A folder has any notebooks, which all have to pass.
 Each time is that of the whole command, with no history. Ours includes Ray's start and the report.
 """
 
 import argparse
+import shlex
+import tempfile
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
 
 from benchmarks import work
 from benchmarks.timing import prepare, timed
 
-OURS, OURS_IN_TURN, PRELOADED = "nbharness", "nbharness -j 1", "nbharness with preload"
+OURS, OURS_IN_TURN, FLOOR = "nbharness", "nbharness -j 1", "the floor"
 NBMAKE, XDIST, NBDEV = "nbmake in turn", "nbmake with xdist", "nbdev-test"
 PAPERMILL, XARGS = "papermill in turn", "papermill under xargs"
 COMMANDS = {
     OURS: "exec nbharness run -j {n}",
     OURS_IN_TURN: "exec nbharness run -j 1",
-    PRELOADED: "exec nbharness run -j {n}",
+    FLOOR: "find . -name '*.ipynb' -print0 | sort -z | xargs -0 python {floor} {n} {modules}",
     NBMAKE: "pytest -q -p no:cacheprovider --nbmake",
     XDIST: "pytest -q -p no:cacheprovider --nbmake -n {n}",
     NBDEV: "nbdev-test . --n-workers {n}",
@@ -27,7 +31,7 @@ COMMANDS = {
 
 @dataclass
 class Case:
-    suite: work.Work
+    suite: work.Work | work.Folder
     others: list
     # Against the best of some contenders, ours is to be at least so many times faster.
     targets: list = field(default_factory=list)
@@ -42,36 +46,51 @@ CASES = {
         [([OURS_IN_TURN], 1.4), ([NBMAKE, XDIST], 2)],
     ),
     "heavy": Case(work.one_heavy(), [OURS_IN_TURN], [([OURS_IN_TURN], 1 / 1.15)]),
-    "plotting": Case(
-        work.plotting(False), [PRELOADED, XDIST, NBDEV], [([XDIST], 1.9)], [XARGS, PAPERMILL], 120
-    ),
-    "trivial": Case(work.trivial(60), [XDIST, NBDEV], [([XDIST], 4)], [XARGS, PAPERMILL], 200),
+    "plotting": Case(work.plotting(), [XDIST, NBDEV], [([XDIST], 1.9)], [XARGS, PAPERMILL], 120),
+    "trivial": Case(work.trivial(60), [XDIST, NBDEV], [([XDIST], 4.5)], [XARGS, PAPERMILL], 200),
     "waiting": Case(work.waiting(), [XDIST], slow_peers=[XARGS], patience=100),
     "short": Case(work.short(), [PAPERMILL, NBMAKE, NBDEV]),
     "long": Case(work.long(), [NBMAKE, NBDEV]),  # papermill rewrites the file twice for each cell
 }
 
 
+def case_of(word):
+    if word in CASES:
+        return CASES[word]
+    if not Path(word).is_dir():
+        raise argparse.ArgumentTypeError(f"{word} is neither a folder nor one of {', '.join(CASES)}")
+    return Case(work.Folder(Path(word).resolve()), [FLOOR, XDIST, NBDEV], [([FLOOR], 1 / 1.3)], patience=300)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("cases", nargs="*", type=case_of, metavar="CASE|FOLDER", help=", ".join(CASES))
     parser.add_argument("--repeat", type=int, default=3)
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--no-peers", action="store_true", help="only nbharness and the floor")
     parser.add_argument("--all-peers", action="store_true", help="also papermill on the suites")
     arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - set(CASES):
-        parser.error(f"there is no case {unknown.pop()}; choose from {', '.join(CASES)}")
     prepare()
-    for case in map(CASES.get, arguments.cases or CASES):
+    for case in arguments.cases or CASES.values():
         names = [OURS, *case.others, *(case.slow_peers if arguments.all_peers else [])]
-        times = {name: [] for name in names if name.startswith(OURS) or not arguments.no_peers}
-        for _ in range(arguments.repeat):  # in rounds, so that a drift in the machine's speed hits all
+        names = [name for name in names if name.startswith((OURS, FLOOR)) or not arguments.no_peers]
+        show(case, time_all(case, names, arguments.repeat))
+
+
+def time_all(case, names, rounds):
+    """In rounds, so that a drift in the machine's speed hits all."""
+    times = {name: [] for name in names}
+    with tempfile.TemporaryDirectory() as folder:
+        files = {"floor": Path(__file__).with_name("floor.py"), "modules": Path(folder, "modules")}
+        words = {name: shlex.quote(str(path)) for name, path in files.items()}
+        commands = {name: COMMANDS[name].format(n=case.suite.at_once, **words) for name in names}
+        if FLOOR in commands:
+            timed(case.suite, commands[FLOOR], case.patience)  # its rehearsal
+        for _ in range(rounds):
             for name, runs in times.items():
-                suite = work.plotting(True) if name == PRELOADED else case.suite
-                runs.append(timed(suite, COMMANDS[name].format(n=suite.at_once), case.patience))
+                runs.append(timed(case.suite, commands[name], case.patience))
                 if name.startswith(OURS) and runs[-1] is None:
-                    raise SystemExit(f"{name} got a wrong result, or hung, on: {suite.title}")
-        show(case, times)
+                    raise SystemExit(f"{name} got a wrong result, or hung, on: {case.suite.title}")
+    return times
 
 
 def show(case, times):

@@ -38,7 +38,7 @@ def timed(work, command, patience=PATIENCE, watch=None):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         work.write(folder)
-        (folder / "out").mkdir()
+        (folder / "out").mkdir(exist_ok=True)
         began = time.perf_counter()
         shell = subprocess.Popen(
             ["sh", "-c", command],

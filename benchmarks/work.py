@@ -1,6 +1,8 @@
-"""The suites that the benchmarks run. Each notebook proves that it ran to its end by writing a file."""
+"""The suites that the benchmarks run. Each notebook of our own proves that it ran to its end by writing a file."""
 
+import shutil
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tests.support import write_notebook, write_registry
 
@@ -50,6 +52,25 @@ class Work:
         return len(list(folder.glob("*.proof"))) == self.notebooks
 
 
+@dataclass
+class Folder:
+    """Notebooks as they were published, with no configuration. All have to pass."""
+
+    path: Path
+    at_once: int = 2
+
+    @property
+    def title(self):
+        return f"{len(list(self.path.rglob('*.ipynb')))} notebooks of {self.path.name}"
+
+    def write(self, folder):
+        shutil.copytree(self.path, folder, symlinks=True, dirs_exist_ok=True)
+        write_registry(folder, {"notebooks": ["**/*.ipynb"]})
+
+    def is_done(self, folder):
+        return True
+
+
 def trivial(notebooks, cells=10, at_once=2):
     sources = [f"x{index} = {index}\nprint(x{index})" for index in range(cells)]
     return Work(f"{notebooks} notebooks of {cells} trivial cells", notebooks, sources, at_once)
@@ -60,10 +81,8 @@ def waiting(notebooks=24, seconds=20):
     return Work(title, notebooks, [f"import time; time.sleep({seconds})"], notebooks)
 
 
-def plotting(preload):
-    modules = ["matplotlib.pyplot", "numpy", "pandas", "scipy.linalg"]
-    title = f"15 plotting and algebra notebooks, {'with' if preload else 'without'} preload"
-    return Work(title, 15, PLOTS, defaults={"preload": modules} if preload else {})
+def plotting():
+    return Work("15 plotting and algebra notebooks", 15, PLOTS)
 
 
 def learning():

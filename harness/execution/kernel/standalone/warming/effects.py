@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import builtins
 import contextlib
+import copy
 import io
 import logging
 import os
@@ -22,11 +23,12 @@ from .alterations import replaced
 from .journal import KUBECONFIG_CONSTANT, Journal, Unforkable, is_in_packages, is_standard, names_in, state_of
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_MOST_DRAWS = 2000
 _NOT_FILES = ("/dev/", "/proc/", "/sys/")
 # They resolve every name of a source file, such as "<string>", or are mended in each kernel.
 _INDIFFERENT_TO_THE_FOLDER = ("inspect", "linecache", "multiprocessing.process", "tempfile")
 # They keep it only to find the sources of a traceback, and to put files for debugging there.
-_CONTENT_WITH_A_DOT = ("rich", "torch._dynamo.config")
+_CONTENT_WITH_A_DOT = ("rich", "torch")
 
 
 class _Spy:
@@ -83,6 +85,7 @@ class Effects:
 
     @contextlib.contextmanager
     def noted(self) -> Iterator[None]:
+        self._random_state = random.getstate()
         tempfile.gettempdir()  # which writes a file to find out
         with (
             replaced(*self._spies(), *self._methods(), (atexit, "register", self._at_exit)),
@@ -93,6 +96,19 @@ class Effects:
                 yield
             finally:
                 self._is_noting = False
+
+    def note_draws(self) -> None:
+        """A notebook that has set a seed gets other numbers after an import that takes some."""
+        if (state := random.getstate()) != self._random_state:
+            generator = copy.copy(random._inst)
+            generator.setstate(self._random_state)
+            self._random_state = state
+            for words in range(1, _MOST_DRAWS):
+                generator.getrandbits(32)
+                if generator.getstate() == state:
+                    return self.repeat("draws", words)
+            self.refuse("seeds `random`")
+        return None
 
     def _guarded(self, before: Callable[..., Any]) -> Callable[..., Any]:
         def guarded(*arguments: Any, **keywords: Any) -> Any:
@@ -115,7 +131,7 @@ class Effects:
             (os, "listdir scandir", self._list),
             (os, "mkdir remove unlink rmdir rename replace", self._write),
             (os, "getcwd", self._ask_for_folder),
-            (os, "urandom", self._draw),
+            (os, "urandom", self._refuse_own_code("draws a random value, which all kernels would share")),
             (os, "getpid", self._refuse_own_code("asks which process it is in")),
             (os, "system", self._refuse_own_code("starts a program")),
         ):
@@ -207,16 +223,12 @@ class Effects:
             if frame.f_globals.get("__name__") in _INDIFFERENT_TO_THE_FOLDER:
                 return None
             frame = frame.f_back
-        if _caller().f_globals.get("__name__") not in _CONTENT_WITH_A_DOT:
+        if _caller().f_globals.get("__name__", "").partition(".")[0] not in _CONTENT_WITH_A_DOT:
             self.refuse("asks for its working folder")
         return "."
 
-    def _draw(self, size: int) -> None:
-        if sys._getframe(3).f_globals.get("__name__") != "multiprocessing.process":
-            self.refuse("draws a random value, which all kernels would share")
-
     def _refuse_own_code(self, what: str) -> Callable[..., None]:
-        """Installed libraries do that to learn about the machine."""
+        """Installed libraries do that to learn about the machine, or to tell their own objects apart."""
 
         def refuse(*_: Any, **__: Any) -> None:
             caller, is_for_a_log = _caller(), "/logging/" in sys._getframe(3).f_code.co_filename

@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import locale
-import logging
 import os
-import random
 import signal
 import sys
 import threading
@@ -56,9 +54,7 @@ class State:
             "the limit of recursion": sys.getrecursionlimit(),
             "the working folder": os.getcwd(),
             "the locale": locale.setlocale(locale.LC_ALL),
-            "the root logger": (logging.root.level, list(logging.root.handlers)),
             "how cells are run": self._shell.callbacks(),
-            "the state of `random`": random.getstate(),
         }
         if "numpy.random" in sys.modules:
             settings["NumPy's random state"] = repr(sys.modules["numpy.random"].get_state())

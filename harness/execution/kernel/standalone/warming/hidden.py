@@ -11,6 +11,7 @@ import contextlib
 import glob
 import logging
 import os
+import random
 import re
 import signal
 import sys
@@ -86,6 +87,7 @@ class Hidden:
         for kind, item in self._journal.additions:
             with contextlib.suppress(ValueError):
                 lists[kind].remove(item)
+        logging.root.setLevel(logging.WARNING)
         for name, record in self.records.items():
             sys.modules.pop(name, None)
             if record.parent and name == record.name:
@@ -209,6 +211,8 @@ class Hidden:
 
     def adds(self, boxed: Any, kind: str, is_first: bool) -> None:
         items = shared_lists()[kind]
+        if kind == "handlers" and self._has_own_handlers():  # `basicConfig` would have left them alone
+            raise Differs("how the notebook has set up logging")
         if (kind, boxed.item) in self._journal.additions and (kind == "filters" or boxed.item not in items):
             if boxed.item in items and is_first:
                 items.remove(boxed.item)
@@ -239,8 +243,14 @@ class Hidden:
     def logs(self, level: int, roots_level: int) -> None:
         root = logging.root
         is_shown = level >= root.level and level > root.manager.disable
-        if is_shown != (level >= roots_level) or (is_shown and root.handlers):
+        if is_shown != (level >= roots_level) or (is_shown and self._has_own_handlers()):
             raise Differs("how the notebook has set up logging")
+
+    def _has_own_handlers(self) -> bool:
+        return any(("handlers", one) not in self._journal.additions for one in logging.root.handlers)
+
+    def draws(self, words: int, _: int) -> None:
+        random.getrandbits(32 * words)
 
     def sets_level(self, logger: logging.Logger, level: int, _: int) -> None:
         logger.setLevel(level)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -55,7 +57,7 @@ class Journal:
 def shared_lists() -> dict[str, Any]:
     """Imports add to these, and the order matters."""
     lists = {name: getattr(sys, name) for name in ("meta_path", "path", "path_hooks")}
-    return {**lists, "filters": sys.modules["warnings"].filters}
+    return {**lists, "filters": warnings.filters, "handlers": logging.root.handlers}
 
 
 def is_standard(path: str) -> bool:

@@ -154,6 +154,7 @@ class Recorder:
     def _take_stock(self) -> None:
         """What has changed since a module last began or ended is the doing of the one that is loading."""
         record = self._loading[-1]
+        self._effects.note_draws()
         if len(sys.modules) != len(self._known):
             for name in sys.modules.keys() - self._known:
                 record.modules[name], self._journal.records[name] = sys.modules[name], record
