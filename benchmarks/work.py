@@ -1,4 +1,4 @@
-"""The suites that the benchmarks run. Each notebook of our own proves that it ran to its end by writing a file."""
+"""The suites that the benchmarks run. Each notebook of ours proves that it ran by writing a file."""
 
 import shutil
 from dataclasses import dataclass, field
