@@ -3,7 +3,7 @@
 import os
 import secrets
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -104,7 +104,7 @@ class Preparation:
             self.output,
             scratch,
             self.plan.state_folder / "layers",
-            self._launchers(),
+            self._launchers,
             tuple(warm_ups),
             has_cluster=self.plan.cluster.is_named,
             assigns_gpus=bool(self.machine.gpus),
@@ -112,6 +112,7 @@ class Preparation:
             project=self.plan.project,
         )
 
+    @cached_property
     def _launchers(self) -> tuple[LauncherSpec, ...]:
         """Imports ahead need a watch, since only that can undo an attempt for which they do not hold."""
         if self.options.cold_kernels:

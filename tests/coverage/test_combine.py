@@ -10,7 +10,6 @@ import coverage
 import pytest
 
 from harness.coverage.combine import combine_coverage
-from harness.execution.job import LauncherSpec
 from harness.model.plan import Notebook
 from tests.execution.kernel.kernels import evaluate, kernel_of, machine, run
 
@@ -52,7 +51,7 @@ def project(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(root / "src"))
-        with machine(root, LauncherSpec(None), LauncherSpec(None, ("lib",))) as context:
+        with machine(root, Notebook("n", "n", preload=("lib",))) as context:
             run(work(context))
     return root
 

@@ -66,7 +66,6 @@ def runs(tmp_path_factory):
         "preloaded": {"preload": PRELOAD},
         "preloaded-again": {"preload": PRELOAD},
         "styled": {"preload": PRELOAD, "path": "styled/look.ipynb"},
-        "own-env": {"preload": PRELOAD, "env": {"MODE": "1"}},
         "bad-preload": {"preload": ["nonesuch"]},
     }
     notebooks = [{"name": name, "path": "look.ipynb", **entry} for name, entry in entries.items()]
@@ -101,26 +100,10 @@ def test_each_kernel_has_its_own_random_state(runs):
     assert len(set(numbers)) == len(numbers)
 
 
-def test_preload_is_shared_only_where_it_changes_nothing(runs):
-    assert "pandas" in runs["preloaded"]["modules"]
-    assert "pandas" not in runs["own-env"]["modules"]
+def test_what_is_preloaded_is_hidden_and_gives_way_to_a_file_of_settings(runs):
+    assert "pandas" not in runs["preloaded"]["modules"]
     assert runs["styled"]["seen"]["line_width"] == 7
 
 
 def test_a_preload_that_fails_is_a_warning(runs):
-    assert "importing nonesuch raised ModuleNotFoundError" in runs["bad-preload"]["warnings"][0]
-
-
-def test_leading_imports_are_warmed_and_nothing_after_them(tmp_path):
-    # A module that the launcher imported is older than the objects that a fork's collector looks at.
-    warmed = "import gc; young = set(map(id, gc.get_objects())); is_warm = lambda m: id(vars(m)) not in young"
-    for name in "abcd":
-        imports = "import os\nfrom scipy import linalg"
-        write_notebook(tmp_path / f"{name}.ipynb", imports, warmed, "assert is_warm(linalg)")
-    write_notebook(tmp_path / "late.ipynb", "x = 1", "import numpy", warmed, "assert not is_warm(numpy)")
-    write_notebook(tmp_path / "forgot.ipynb", "import scipy.linalg", "numpy.ones(1)")
-    write_registry(tmp_path, {"notebooks": ["*.ipynb"]})
-    ended = nbharness(tmp_path, "run", "-j", 1)
-    results = stored_results(tmp_path / "reports")
-    assert [name for name in results if results[name]["status"] != "passed"] == ["forgot"], ended.stdout
-    assert "NameError" in results["forgot"]["reason"]
+    assert "nonesuch, since its import raised ModuleNotFoundError" in runs["bad-preload"]["warnings"][0]

@@ -67,7 +67,7 @@ notebooks:
             {"exclude", "matrix"},
             {
                 "requirements_file",
-                "leading_imports",
+                "imports",
                 "code_digest",
                 "learned",
                 "nothing_to_run",

@@ -14,6 +14,7 @@ from typing import Any
 
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager, NoSuchKernel
 
+from harness.execution.kernel.standalone.warming.shell import HISTORY_IN_MEMORY
 from harness.model.plan import Notebook
 from harness.model.verdict import CannotRunHere, KernelUnusable
 from harness.project.interpreter import UnknownInterpreter, probe
@@ -46,7 +47,7 @@ class KernelChoice:
     def command(self, connection_file: str) -> list[str]:
         argv = self.argv
         if self.python:
-            argv = (self.python, *IPYKERNEL_ARGUMENTS, "--HistoryManager.hist_file=:memory:")
+            argv = (self.python, *IPYKERNEL_ARGUMENTS, HISTORY_IN_MEMORY)
         return [word.replace("{connection_file}", connection_file) for word in argv]
 
 

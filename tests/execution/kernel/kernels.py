@@ -13,6 +13,7 @@ from harness.execution.kernel.choice import choose_kernel
 from harness.execution.kernel.connection import Kernel
 from harness.execution.kernel.environment import Workspace, attempt_environment
 from harness.execution.kernel.launchers import Launchers, pid_file
+from harness.execution.kernel.warming import launchers_for
 from harness.execution.rpc.scratch import ScratchOwner
 from harness.masking.masker import Masker
 
@@ -20,8 +21,9 @@ _keys = itertools.count()
 
 
 @contextlib.contextmanager
-def machine(root, *specs):
-    """The context that an attempt gets from an agent with these launchers."""
+def machine(root, *notebooks):
+    """The context that an attempt gets from an agent with the launchers for these notebooks."""
+    specs = launchers_for(notebooks, root, imports_ahead=True)
     with contextlib.closing(ScratchOwner()) as owner:
         config = WorkerConfig(root, root / "reports", owner.scratch, root / "layers", specs)
         launchers = Launchers(config)

@@ -12,10 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness.execution.job import LauncherSpec
 from harness.execution.kernel.address import Address
 from harness.execution.kernel.connection import CallFailed
-from harness.execution.kernel.warming import launchers_for
 from harness.model.plan import Notebook
 from harness.model.verdict import KernelUnusable
 from tests.execution.kernel.kernels import evaluate, kernel_of, launcher_of, machine, run
@@ -28,7 +26,7 @@ IS_FORKED = "'serve' in __import__('psutil').Process().cmdline()"
 
 @pytest.fixture(scope="module")
 def context(tmp_path_factory):
-    with machine(tmp_path_factory.mktemp("connection"), LauncherSpec(None)) as made:
+    with machine(tmp_path_factory.mktemp("connection"), PLAIN) as made:
         yield made
 
 
@@ -53,7 +51,7 @@ def answer(root, notebook, code):
         async with kernel_of(context, notebook) as kernel:
             return await evaluate(kernel, code)
 
-    with machine(root, *launchers_for([notebook])) as context:
+    with machine(root, notebook) as context:
         return run(work(context))
 
 

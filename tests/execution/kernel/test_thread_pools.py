@@ -5,7 +5,6 @@ import os
 
 import pytest
 
-from harness.execution.job import LauncherSpec
 from harness.execution.kernel.share import share_variables
 from harness.execution.kernel.standalone.thread_pools import VARIABLES, visible_cpus
 from harness.model.plan import Notebook
@@ -34,9 +33,7 @@ def context(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in (*VARIABLES, "OPENBLAS_NUM_THREADS"):
             patch.delenv(name, raising=False)
-        with machine(
-            tmp_path_factory.mktemp("pools"), LauncherSpec(None, PRELOAD), LauncherSpec(None)
-        ) as made:
+        with machine(tmp_path_factory.mktemp("pools"), notebook(preload=PRELOAD)) as made:
             yield made
 
 

@@ -12,22 +12,28 @@ from tests.support import code, markdown
     [
         (
             ['"""Doc."""\n# a\nimport a.b, c', markdown("x"), "%matplotlib inline\nfrom d.e import f"],
-            "a.b c d.e d.e.f",
+            "a.b c matplotlib.pyplot d.e d.e.f",
         ),
-        (["from __future__ import annotations\nimport a\nx = 1\nimport b"], "a"),
-        (["import a\n%env X=1\nimport b"], "a"),
-        (["!pip install a", "import a"], ""),
+        (["from __future__ import annotations\nimport os, a\nx = 1\n%env X=1", "import b"], "a b"),
+        (["!pip install a", "try: import a\nexcept ImportError: import b"], "a"),
         (["%%bash\nimport a"], ""),
-        (["if x:\n  import a"], ""),
-        ([parameters("n: int = 1\nm = [1]"), code("n = 2", "injected-parameters"), "import a"], "a"),
-        ([parameters("n = setup()"), "import a"], ""),
+        (["if x:\n  import a\ndef f():\n  import b"], ""),
         ([code("import a", "skip-execution"), code("import b", "slow"), "import old"], "new"),
     ],
 )
-def test_leading_imports_are_those_before_any_other_statement(project, cells, modules):
+def test_imports_are_those_that_depend_on_no_condition(project, cells, modules):
     project.notebook("a", *cells)
     registry = "{defaults: {cells: [{tag: slow, skip: true}, {replace: old, with: new}]}, notebooks: a.ipynb}"
-    assert project.planned(registry)["a"].leading_imports == tuple(modules.split())
+    assert project.planned(registry)["a"].imports == tuple(modules.split())
+
+
+def test_a_module_of_its_own_stands_for_what_it_imports(project):
+    project.notebook("a", "import helper\nfrom own.part import thing")
+    files = {"helper": "import helper, a", "own/__init__": "from . import other", "own/other": "import b"}
+    (project.root / "own").mkdir()
+    for name, text in {**files, "own/part": "from c import d"}.items():
+        (project.root / f"{name}.py").write_text(text)
+    assert set(project.planned("notebooks: a.ipynb")["a"].imports) == {"a", "b", "c", "c.d"}
 
 
 def test_the_digest_is_of_the_code_and_its_tags_alone(project):

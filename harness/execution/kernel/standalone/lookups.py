@@ -31,7 +31,7 @@ def watch(shell: Any) -> None:
 
 
 def _report_loaded_modules() -> None:
-    """A launcher imported them, before anybody was watching."""
+    """The kernel's own, which it had before anybody was watching."""
     names = []
     for name, module in list(sys.modules.items()):
         file = "" if "." in name else str(getattr(module, "__dict__", {}).get("__file__") or "")
@@ -40,7 +40,7 @@ def _report_loaded_modules() -> None:
         elif file and not _is_installed(file) and name not in ("__main__", "__mp_main__"):
             names.append(name)
             _tell("unknown", f"{name} was imported before its kernel could be watched")
-    _tell("modules", os.getcwd(), "top", *names)
+    _tell("loaded", *names)
 
 
 def _report_variables() -> None:

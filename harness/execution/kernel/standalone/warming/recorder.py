@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import contextlib
 import importlib.util
+import itertools
 import os
 import sys
 import time
@@ -162,11 +163,11 @@ class Recorder:
         for kind, items in shared_lists().items():
             earlier = self._lists[kind]
             if items != earlier:
-                new = [(at, item) for at, item in enumerate(items) if item not in earlier]
-                in_front = [(True, item) for at, item in new if at < len(new) and earlier]
+                new = [item for item in items if item not in earlier]
+                first = len(list(itertools.takewhile(new.__contains__, items))) if earlier else 0
                 for is_first, item in [
-                    *reversed(in_front),
-                    *((False, one) for _, one in new[len(in_front) :]),
+                    *((True, one) for one in new[:first][::-1]),
+                    *((False, one) for one in new[first:]),
                 ]:
                     self._added.append((kind, item))
                     self.note(("adds", _Same(item), kind, is_first))

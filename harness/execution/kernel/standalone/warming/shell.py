@@ -1,4 +1,4 @@
-"""The kernel's IPython shell and streams, made before the fork.
+"""The kernel's application, IPython shell and streams, made before the fork.
 
 That is much of a kernel's start, and libraries look at them as they are imported: pandas to choose how wide
 a table is, absl to keep sys.stderr. This uses private names of IPython.
@@ -9,7 +9,6 @@ from __future__ import annotations
 import atexit
 import contextlib
 import glob
-import logging
 import os
 import pathlib
 import sys
@@ -20,6 +19,8 @@ from .journal import Unforkable
 
 if TYPE_CHECKING:
     from .effects import Effects
+
+HISTORY_IN_MEMORY = "--HistoryManager.hist_file=:memory:"
 
 
 def has_settings() -> bool:
@@ -39,15 +40,19 @@ class _NoKernel:
 
 class EarlyShell:
     def __init__(self) -> None:
-        self._application = sys.modules["ipykernel.kernelapp"].IPKernelApp
-        self._application.init_pdb(None)
-        settings = {"HistoryManager": {"hist_file": ":memory:"}, "IPKernelApp": {"connection_file": ""}}
-        launcher = sys.modules["__main__"]
+        self._launcher = sys.modules["__main__"]  # the shell takes its place, and Python would clear it
+        kind = sys.modules["ipykernel.kernelapp"].IPKernelApp
+        self._application = application = kind.instance()
+        self._base = next(one for one in kind.__mro__[1:] if "initialize" in vars(one))
+        self._base.initialize(application, [HISTORY_IN_MEMORY])
+        application.log.setLevel(application.log_level)  # or it makes records that no handler takes
+        application.config.IPKernelApp.connection_file = ""  # by which libraries know a kernel
+        application.init_pdb()
         self._shell = sys.modules["ipykernel.zmqshell"].ZMQInteractiveShell.instance(
-            config=sys.modules["traitlets.config"].Config(settings),
+            config=application.config,
+            profile_dir=application.profile_dir,
             compiler_class=sys.modules["ipykernel.compiler"].XCachingCompiler,
         )
-        self._launcher = launcher  # Python would clear its names
         stream_class = sys.modules["ipykernel.iostream"].OutStream
         self._streams = {name: stream_class.__new__(stream_class) for name in ("stdout", "stderr")}
 
@@ -95,9 +100,13 @@ class EarlyShell:
             shell.kernel = None
 
     def enter_kernel(self) -> None:
-        """Have ipykernel's start take up the shell and the streams."""
-        application, module = self._application, sys.modules["ipykernel.kernelapp"]
-        init_io, init_kernel, import_item = application.init_io, application.init_kernel, module.import_item
+        """Have ipykernel's start go on from here. Each patch takes itself out."""
+        app, module = self._application, sys.modules["ipykernel.kernelapp"]
+        base, initialize, import_item = self._base, self._base.initialize, module.import_item
+
+        def take_arguments(*_: object) -> None:
+            base.initialize, app.argv = initialize, sys.argv[1:]
+            app.connection_file = app.config.IPKernelApp.connection_file = app.argv[app.argv.index("-f") + 1]
 
         def make_stream(session: Any, thread: Any, name: str, **keywords: Any) -> Any:
             stream = self._streams[name]
@@ -105,25 +114,21 @@ class EarlyShell:
             stream.__init__(session, thread, name, **keywords)
             return stream
 
-        def init_our_io(app: Any) -> None:
-            application.init_io, names = init_io, vars(module)
-            names["import_item"] = lambda name: (
-                make_stream if name == app.outstream_class else import_item(name)
+        def init_io() -> None:
+            del app.init_io
+            vars(module)["import_item"] = lambda one: (
+                make_stream if one == app.outstream_class else import_item(one)
             )
-            init_io(app)
-            names["import_item"] = import_item
+            app.init_io()
+            vars(module)["import_item"] = import_item
 
-        def init_our_kernel(app: Any) -> None:
-            application.init_kernel = init_kernel
-            logging._handlerList[:0] = handlers  # type: ignore[attr-defined]
+        def init_kernel() -> None:
+            del app.init_kernel
             self._move_in()
-            init_kernel(app)
+            app.init_kernel()
             self._shell.kernel = self._shell.parent = app.kernel
-            self._shell.config.merge(app.config)
 
-        # ipykernel sets up its own logging, which closes every handler, and absl's then closes the stream.
-        handlers, logging._handlerList[:] = list(logging._handlerList), []  # type: ignore[attr-defined]
-        application.init_io, application.init_kernel = init_our_io, init_our_kernel
+        base.initialize, app.init_io, app.init_kernel = take_arguments, init_io, init_kernel
 
     def _move_in(self) -> None:
         """Do again what depended on the process."""
@@ -133,7 +138,6 @@ class EarlyShell:
         folders[:] = [os.getcwd() if isinstance(folders[0], str) else pathlib.Path.cwd()]
         shell.save_sys_module_state()
         shell.init_sys_modules()
-        shell.sys_excepthook = sys.excepthook
         atexit.unregister(shell.atexit_operations)  # it is to run before the application's
         atexit.register(shell.atexit_operations)
 
@@ -146,7 +150,7 @@ def _early_methods(stream: Any, name: str, number: int, effects: Effects) -> dic
         return len(text)
 
     def early(method: str, answer: Any) -> Any:
-        return lambda *given: (answer if method in vars(stream) else getattr(stream, method))(*given)
+        return lambda *given: (getattr(stream, method) if "session" in vars(stream) else answer)(*given)
 
     answers = {"write": write, "flush": lambda: None, "isatty": lambda: False, "fileno": lambda: number}
     return {method: early(method, answer) for method, answer in answers.items()}

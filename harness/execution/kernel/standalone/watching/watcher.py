@@ -199,8 +199,10 @@ class Watcher:
             self._claims.claim(UNKNOWN, f"it uses {name}, which hides what it reads")
 
     def _take_message(self, thread: int, kind: str, *words: str) -> None:
-        if kind == "modules":
+        if kind == "loaded":
             self._is_starting = False
+            self._claims.claim(IMPORT, *words)
+        elif kind == "modules":
             folder, is_top_level, *names = words
             self._files.list(os.path.realpath(folder), *(f"{name}.*" for name in names))
             self._claims.claim(IMPORT, *names * bool(is_top_level))

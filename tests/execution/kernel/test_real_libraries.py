@@ -1,11 +1,9 @@
-"""Each library that is warmed unasked behaves in a forked kernel as it does in a cold one."""
+"""Real libraries that were imported ahead behave as they do in a cold kernel."""
 
 from dataclasses import replace
 
 import pytest
 
-from harness.execution.job import LauncherSpec
-from harness.execution.kernel.warming import LIBRARIES, launchers_for
 from harness.model.plan import Notebook
 from tests.execution.kernel.kernels import evaluate, kernel_of, machine, messages_of, run
 
@@ -56,14 +54,20 @@ USES = {
         """,
     ),
     "seaborn": (
-        ["seaborn"],
+        ["matplotlib.pyplot", "seaborn"],
         "seaborn.set_theme(); seaborn.histplot([1, 2, 2]); state = seaborn.axes_style()",
     ),
+    "absl": (["absl.logging"], "absl.logging.warning('hello'); state = absl.logging.get_verbosity()"),
+    "kubeflow": (
+        ["kubeflow.trainer", "kubernetes"],
+        "import os; state = kubernetes.config.KUBE_CONFIG_DEFAULT_LOCATION == os.environ['KUBECONFIG']",
+    ),
 }
+BEFORE = {"seaborn": "import matplotlib.pyplot; print('rocket' in matplotlib.colormaps)"}
 COMMON = """
 import logging, os, warnings
-print(state, [(*one[:2], one[2].__name__, one[3]) for one in warnings.filters], logging.root.handlers)
-print(sorted(item for item in os.environ.items() if not item[0].startswith("NBHARNESS_")))
+print(state, logging.root.handlers, *warnings.filters, sep='\\n')
+print(sorted(item for item in os.environ.items() if not item[0].startswith(("NBHARNESS_", "KUBE", "TMP"))))
 """
 
 
@@ -80,37 +84,18 @@ async def shown_by(kernel, *cells):
     return streams["stdout"].splitlines(), streams["stderr"], displays
 
 
-def test_every_library_has_a_case():
-    assert USES.keys() == LIBRARIES.keys()
-
-
 @pytest.mark.parametrize("library", USES)
-def test_a_warmed_library_shows_what_a_cold_one_does(tmp_path, library):
+def test_a_library_that_was_imported_ahead_shows_what_a_cold_one_does(tmp_path, library):
     modules, code = USES[library]
-    notebook = Notebook("n", "n.ipynb", leading_imports=tuple(modules))
+    notebook = Notebook("n", "n.ipynb", imports=tuple(modules))
+    is_hidden = f"{library!r} in __import__('importlib')._bootstrap._find_and_load.hidden.records"
 
     async def look(context):
-        async with kernel_of(context, notebook) as kernel:
-            was_there = await evaluate(kernel, f"{library!r} in __import__('sys').modules")
-            return was_there, await shown_by(kernel, f"import {', '.join(modules)}", code, COMMON)
+        async with kernel_of(context, notebook, kubeconfig="its own") as kernel:
+            assert not context.launchers or await evaluate(kernel, is_hidden)
+            return await shown_by(
+                kernel, BEFORE.get(library, "pass"), f"import {', '.join(modules)}", code, COMMON
+            )
 
-    with machine(tmp_path, launchers_for([notebook] * 9)[0]) as context:
-        cold, warm = run(look(replace(context, launchers={}))), run(look(context))
-    assert (warm[0], cold[0]) == (True, False)
-    assert warm[1] == cold[1]
-
-
-@pytest.mark.parametrize(
-    "source", ["print('hello')", "import warnings; warnings.warn('hello', DeprecationWarning, 2)"]
-)
-def test_a_library_that_prints_or_warns_at_import_is_left_to_the_notebook(tmp_path, monkeypatch, source):
-    (tmp_path / "site").mkdir()
-    (tmp_path / "site/numpy.py").write_text(source)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
-
-    async def look(context):
-        async with kernel_of(context, Notebook("n", "n.ipynb", leading_imports=("numpy",))) as kernel:
-            return "hello" in str(await shown_by(kernel, "import numpy")), kernel.warnings
-
-    with machine(tmp_path, LauncherSpec(None, ("numpy",), is_automatic=True)) as context:
-        assert run(look(context)) == (True, [])
+    with machine(tmp_path, notebook, notebook) as context:
+        assert run(look(context)) == run(look(replace(context, launchers={})))

@@ -1,0 +1,297 @@
+"""What a launcher imports ahead changes no result. Every case runs warm and cold, in one run of each."""
+
+import json
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass, field
+
+import pytest
+
+from tests.support import nbharness, stored_results, write_notebook, write_registry
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("imports-ahead")]
+
+# Whether the launcher's import held, the kernel imported the library itself, or it had to start again.
+WARM, OWN, AGAIN = "warm", "own", "again"
+NATIVE = """
+#include <stdlib.h>
+int is_set;
+__attribute__((constructor)) static void load(void) { is_set = getenv("NATIVE_SWITCH") != 0; }
+"""
+FAKE_DRIVER = "int started; int cuInit(int f) { return !(started = 1); } "
+FAKE_DRIVER += "int cuDeviceGetCount(int *n) { return started ? 0 : 3; }"
+LOADS = "import ctypes, os\nnative = ctypes.CDLL(os.path.dirname(__file__) + '/{}')\n"
+SWITCH = LOADS.format("libswitch.so") + "value = ctypes.c_int.in_dll(native, 'is_set').value"
+READS = "import os\nvalue = os.environ.get('MODE')"
+SHOW = "import LIB; print(LIB.value)"
+
+
+@dataclass
+class Case:
+    """LIB stands for the name of its library, which is installed."""
+
+    library: str
+    cells: list
+    start: str = WARM
+    entry: dict = field(default_factory=dict)
+    files: dict = field(default_factory=dict)  # beside the notebook
+    status: str = "passed"
+
+
+CASES = {
+    "late": Case("value = 1", ["x = 1", "%time y = 2", "!true", SHOW]),
+    "hidden": Case("value = 1", ["import sys; print('LIB' in sys.modules)", SHOW]),
+    "not_imported": Case("value = 1", ["LIB.value", "import LIB"], OWN, status="failed"),
+    "hidden_submodule": Case(
+        "import xml.dom.minidom\nvalue = 1",
+        ["import xml; print(hasattr(xml, 'dom'))", SHOW, "xml.dom.minidom.Node"],
+    ),
+    "prints": Case("import sys\nprint('hello'); print('there', file=sys.stderr)", ["print(1)", "import LIB"]),
+    "warns": Case(
+        "import warnings\nwarnings.warn('old', DeprecationWarning, 2); warnings.warn('hm')", ["import LIB"]
+    ),
+    "warning_ignored": Case(
+        "import warnings\nwarnings.warn('hm')",
+        ["import warnings; warnings.simplefilter('ignore')", "import LIB"],
+    ),
+    "warning_as_error": Case(
+        "import warnings\ntry: warnings.warn('hm'); value = 1\nexcept Warning: value = 2",
+        ["import warnings; warnings.simplefilter('error', UserWarning)", SHOW],
+        AGAIN,
+    ),
+    "adds_a_filter": Case(
+        "import warnings\nwarnings.filterwarnings('ignore', 'hm')",
+        ["import warnings; warnings.warn('hm 1')", "import LIB; warnings.warn('hm 2')"],
+    ),
+    "logs": Case(
+        "import logging\nlogging.getLogger('x').info('hello')",
+        ["import logging; logging.basicConfig(level='INFO')", "import LIB"],
+        AGAIN,
+    ),
+    "sets_up_logging": Case(
+        "import logging\nlogging.basicConfig(level='INFO', format='> %(message)s')",
+        ["import logging; logging.getLogger('x').info('a')", "import LIB; logging.info('b')"],
+    ),
+    "keeps_the_stream": Case(
+        "import sys\nstream, write = sys.stderr, sys.stdout.write",
+        ["import sys, LIB; print(LIB.stream is sys.stderr, file=LIB.stream); LIB.write('kept')"],
+    ),
+    "asks_ipython": Case(
+        "value = type(get_ipython()).__name__, 'IPKernelApp' in get_ipython().config", [SHOW]
+    ),
+    "displays": Case("display('hello')", ["import LIB"], OWN),
+    "variable_in_a_cell": Case(
+        READS, ["open('count', 'a').write('x')", "%env MODE=a", SHOW, "!cat count"], AGAIN
+    ),
+    "variable_afterwards": Case(READS, ["import LIB", "%env MODE=a", SHOW]),
+    "other_variable": Case(READS, ["%env OTHER=a", SHOW]),
+    "variable_in_env": Case(READS, [SHOW], entry={"env": {"MODE": "b"}}),
+    "variable_at_start": Case("import time\nvalue = time.tzname", [SHOW], entry={"env": {"TZ": "EST5"}}),
+    "variable_of_the_attempt": Case("import os\nvalue = os.environ.get('NBHARNESS_NAME')", [SHOW], OWN),
+    "prefix": Case(
+        "import os\nvalue = [one for one in os.environ if one.startswith('OPT_')]",
+        ["%env OPT_X=1", SHOW],
+        AGAIN,
+    ),
+    "sets_a_variable": Case(
+        "import os\nos.environ['MADE'] = '1'", ["!echo ${MADE:-unset}", "import LIB", "!echo $MADE"]
+    ),
+    "native_variable": Case(SWITCH, ["%env NATIVE_SWITCH=1", SHOW], AGAIN),
+    "native_other_variable": Case(SWITCH.replace("libswitch", "libswitch2"), ["%env SWITCH=1", SHOW]),
+    "shadowed": Case("value = 1", [SHOW], OWN, files={"LIB.py": "value = 2"}),
+    "shadowed_later": Case(
+        "value = 1",
+        ["!mkdir x && echo 'value = 2' > x/LIB.py", "import sys; sys.path.insert(0, 'x')", SHOW],
+        AGAIN,
+    ),
+    "optional_module": Case(
+        "try: from LIB_extra import value\nexcept ImportError: value = 0",
+        [SHOW],
+        AGAIN,
+        files={"LIB_extra.py": "value = 3"},
+    ),
+    "mocked": Case(
+        "from fractions import Fraction as value",
+        ["import sys, types; sys.modules['fractions'] = types.SimpleNamespace(Fraction=4)", SHOW],
+        AGAIN,
+    ),
+    "settings_file": Case("import os\nvalue = os.path.exists('rc')", [SHOW], OWN, files={"rc": ""}),
+    "settings_file_later": Case("import os\nvalue = os.path.exists('rc')", ["!touch rc", SHOW], AGAIN),
+    "working_folder": Case("import os\nvalue = os.path.basename(os.getcwd())", [SHOW], OWN),
+    "writes": Case("open('log', 'a').write('x')", ["import LIB", "!cat log"], OWN),
+    "patches": Case(
+        "import shlex\nshlex.join = lambda words: 'patched'; shlex.extra = 1",
+        [
+            "import shlex; show = lambda: print(shlex.join('ab'), hasattr(shlex, 'extra'))",
+            "show(); import LIB; show()",
+        ],
+    ),
+    "patched_twice": Case(
+        "import shlex\nshlex.join = len", ["import shlex; shlex.join = 1", "import LIB"], AGAIN
+    ),
+    "draws": Case(
+        "import random\nrandom.random()", ["import random; random.seed(1)", "import LIB; random.random()"]
+    ),
+    "seeds": Case("import random\nrandom.seed(3)", ["import random, LIB; random.random()"], OWN),
+    "at_exit": Case(
+        "import atexit\natexit.register(int)",
+        ["import atexit; before = atexit._ncallbacks()", "import LIB; atexit._ncallbacks() - before"],
+    ),
+    "thread": Case(
+        "import threading\nthread = threading.Timer(99, int); thread.daemon = True; thread.start()",
+        ["import LIB; LIB.thread.is_alive()"],
+        OWN,
+    ),
+    "pipe": Case("import os\nvalue = len(os.pipe())", [SHOW], OWN),
+    "crashes_a_launcher": Case(
+        "import os\nvalue = 1\nif not get_ipython().user_ns.get('ready'): os.abort()",
+        ["ready = 1", SHOW],
+        OWN,
+    ),
+    "crashes_in_a_fork": Case(
+        "import os, posix\nborn = posix.getpid()\ndef use(): born == posix.getpid() or os.abort()",
+        ["import LIB; LIB.use()"],
+        AGAIN,
+    ),
+    "raises": Case("raise ValueError('broken')", ["import LIB"], OWN, status="failed"),
+    "starts_cuda": Case(LOADS.format("libcuda.so.1") + "value = native.cuInit(0)", [SHOW], OWN),
+    "only_loads_cuda": Case(LOADS.format("libcuda.so.1") + "value = 0", [SHOW], entry={"gpus": 1}),
+    "install_never_run": Case(
+        "import sys\npython = sys.executable",
+        [
+            "if False:\n    !pip install nonesuch",
+            "import LIB, sys, sysconfig",
+            "LIB.python == sys.executable, 'layer' in sys.prefix, sysconfig.get_path('purelib') in sys.path",
+        ],
+    ),
+}
+MARK = "\nimport posix\nLOADED_IN = posix.getpid()\n"
+TELL = """
+import os, sys
+is_ahead = getattr(sys.modules['LIB'], 'LOADED_IN', os.getpid()) != os.getpid()
+open(os.environ['NBHARNESS_OUTPUT_DIR'] + ('/warm' if is_ahead else '/own'), 'w').close()
+"""
+
+
+def compile_library(path, source):
+    soname = f"-Wl,-soname,{path.name}"
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", soname, "-xc", "-", "-o", path], input=source, text=True, check=True
+    )
+
+
+def printed(path):
+    """By cell. A warning names the kernel's own file."""
+    cells = []
+    for cell in json.loads(path.read_bytes())["cells"]:
+        texts = dict.fromkeys(("stdout", "stderr", None), "")
+        for output in cell["outputs"]:
+            parts = output.get("text") or output.get("data", {}).get("text/plain") or output.get("evalue")
+            texts[output.get("name")] += "".join(parts)
+        cells.append(re.sub(r"ipykernel_\d+|(CPU times|Wall time):[^\\]*", "", str(list(texts.values()))))
+    return cells
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    if not shutil.which("cc"):
+        pytest.skip("there is no C compiler")
+    folder = tmp_path_factory.mktemp("installed") / "site-packages"
+    folder.mkdir()
+    for name, case in CASES.items():
+        (folder / f"lib_{name}.py").write_text(case.library.replace("LIB", f"lib_{name}") + MARK)
+    for name, source in {
+        "libswitch.so": NATIVE,
+        "libswitch2.so": NATIVE,
+        "libcuda.so.1": FAKE_DRIVER,
+    }.items():
+        compile_library(folder / name, source)
+    return folder
+
+
+def run_in(folder, site, *arguments):
+    ended = nbharness(folder, "run", *arguments, env={"PYTHONPATH": str(site)})
+    assert (folder / "reports/results.json").exists(), ended.stderr
+    results = stored_results(folder / "reports")
+    for result in results.values():
+        outputs = result["attempts"][-1]["outputs"]
+        result["start"] = (
+            AGAIN if result["attempts"][1:] else outputs[0].rpartition("/")[2] if outputs else OWN
+        )
+        result["printed"] = printed(folder / "reports" / result["notebook"])
+    return results
+
+
+@pytest.fixture(scope="module")
+def runs(site, tmp_path_factory):
+    def run(*flags):
+        folder, entries = tmp_path_factory.mktemp("project"), []
+        for name, case in CASES.items():
+            own = f"lib_{name}"
+            write_notebook(
+                folder / name / "n.ipynb", *(cell.replace("LIB", own) for cell in (*case.cells, TELL))
+            )
+            for file, text in case.files.items():
+                (folder / name / file.replace("LIB", own)).write_text(text)
+            entries.append({"name": name, "path": f"{name}/n.ipynb", "preload": [own], **case.entry})
+        write_registry(folder, {"notebooks": entries})
+        return folder, run_in(folder, site, "--gpus", 1, *flags)
+
+    (folder, warm), (_, cold) = run(), run("--cold-kernels")
+    return {"warm": warm, "cold": cold, "folder": folder}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_result_is_that_of_a_cold_kernel(runs, name):
+    warm, cold = runs["warm"][name], runs["cold"][name]
+    assert (warm["status"], cold["status"]) == (CASES[name].status,) * 2, warm["reason"]
+    assert warm["printed"] == cold["printed"]
+    assert (warm["start"], cold["start"]) == (CASES[name].start, OWN)
+
+
+def test_a_second_start_says_why_and_is_not_needed_in_the_next_run(runs, site):
+    first = runs["warm"]["variable_in_a_cell"]["attempts"][0]
+    assert first["requeued"].endswith("the import of lib_variable_in_a_cell depends on the variable MODE")
+    for _ in range(2):
+        assert run_in(runs["folder"], site, "variable_in_a_cell")["variable_in_a_cell"]["start"] == OWN
+
+
+def test_a_preload_that_was_not_applied_is_a_warning(runs):
+    assert "lib_thread, since its import starts threads" in runs["warm"]["thread"]["warnings"][0]
+
+
+def test_what_a_hidden_import_read_is_in_the_footprint(runs):
+    folder = runs["folder"] / ".nbharness/footprints"
+    footprint = json.loads((folder / "other_variable.json").read_text())["footprint"]
+    assert "MODE" in footprint["variables"]
+    assert "lib_other_variable" in footprint["imports"]
+
+
+def test_imports_are_found_with_no_configuration_and_reach_only_who_wants_them(tmp_path):
+    site, project = tmp_path / "site-packages", tmp_path / "project"
+    (site / "heavy").mkdir(parents=True)
+    spin = "import time\nend = time.thread_time() + 0.25\nwhile time.thread_time() < end: pass"
+    (site / "heavy/__init__.py").write_text(f"table = {{}}\ndef use():\n    import heavy.inner{MARK}")
+    (site / "heavy/inner.py").write_text(spin + MARK)
+    (site / "plugin.py").write_text(f"import heavy\nheavy.table['rocket'] = 1{MARK}")
+    (site / "unseen.py").write_text(spin + MARK)
+    notebooks = {
+        **{f"{number}_inner": ("import heavy; heavy.use()", "heavy.inner") for number in range(1, 5)},
+        **{f"5_helped_{letter}": ("import helper", "plugin") for letter in "ab"},
+        "6_forgot": ("import heavy; heavy.table['rocket']", "heavy"),
+        "6_too_soon": ("import heavy; heavy.table['rocket']\nimport plugin", "heavy"),
+        **{f"7_unseen_{letter}": ("__import__('un' + 'seen')", "unseen") for letter in "ab"},
+    }
+    for name, (cell, module) in notebooks.items():
+        write_notebook(project / f"{name}.ipynb", cell, TELL.replace("LIB", module))
+    (project / "helper.py").write_text("import plugin")
+    write_registry(project, {"notebooks": ["*.ipynb"]})
+
+    first = run_in(project, site, "-j", 1)
+    assert [name for name in first if first[name]["status"] != "passed"] == ["6_forgot", "6_too_soon"]
+    assert [name for name in first if first[name]["start"] == WARM] == [
+        *("2_inner", "3_inner", "4_inner", "5_helped_a", "5_helped_b")
+    ]
+    second = run_in(project, site, "-j", 1)
+    assert [name for name in second if second[name]["start"] != WARM] == ["6_forgot", "6_too_soon"]
