@@ -1,9 +1,12 @@
 """Runs a folder of notebooks warm, cold and under papermill, and lists where they differ.
 
-    python -m benchmarks.differential FOLDER [--against PROGRAM] [--timeout SECONDS] [--keep FOLDER]
+    python -m benchmarks.differential FOLDER [--against PROGRAM | --no-papermill] [--timeout SECONDS]
 
 Each way gets a fresh copy of the folder, at the same path. A notebook that differs is run under papermill
 a second time: cells that then differ from its first run print random values or times, and do not count.
+
+With --no-papermill, a second cold run tells which cells those are. It also gives the share of the heavy
+imports that were warm.
 
 With --against, the nbharness of another build takes the place of papermill, and text notebooks count too.
 Each notebook runs twice in one copy. Those that are red run under the other build, and are listed if they
@@ -27,11 +30,13 @@ from itertools import zip_longest
 from pathlib import Path
 
 from benchmarks.timing import environment
+from harness.model.footprint import Footprint, read_footprint
 from harness.notebook_file import UnreadableNotebook, has_code, read_notebook
 from harness.notebook_file.text_formats import is_marked_as_notebook, is_text_format
 from harness.text import strip_ansi
 from tests.support import stored_results, write_registry
 
+HEAVY_SECONDS = 0.1  # of CPU time, for an import
 # What differs between any two runs: addresses, a kernel's temporary files, and the lines of %time.
 VOLATILE = re.compile(
     r"0x[0-9a-f]{6,}|ipykernel_\d+/\d+\.py|^(CPU times|Wall time): .*|^.* per loop \(mean ± .*", re.MULTILINE
@@ -43,6 +48,8 @@ class Outcome:
     verdict: str
     cells: list  # the lines that each code cell printed
     reason: str = ""
+    footprint: Footprint | None = None
+    starts: int = 1
 
 
 def printed(path):
@@ -85,9 +92,9 @@ class Comparison:
         shutil.rmtree(self._copy, ignore_errors=True)
         shutil.copytree(self._arguments.folder, self._copy, symlinks=True)
 
-    def under_nbharness(self, name, *flags):
+    def under_nbharness(self, name, paths, *flags):
         self._fresh_copy()
-        return self._run("nbharness", name, self.paths, flags)
+        return self._run("nbharness", name, paths, flags) if paths else {}
 
     def twice(self, program, name, paths):
         """The second run finds what the first has left, in the folder and in its home."""
@@ -116,6 +123,8 @@ class Comparison:
                 result["status"],
                 printed(result["notebook"] and output / result["notebook"]),
                 result["reason"],
+                result["notebook"] and read_footprint((output / result["notebook"]).parent),
+                1 + sum("true imports" in (one["requeued"] or "") for one in result["attempts"]),
             )
             for name, result in stored_results(output).items()
         }
@@ -156,28 +165,55 @@ def differences(one, other, unstable=()):
     return found
 
 
-def against_papermill(comparison):
-    warm = comparison.under_nbharness("warm")
-    cold = comparison.under_nbharness("cold", "--cold-kernels")
-    papermill = comparison.under_papermill("papermill", comparison.paths)
-    pairs = {"warm against cold": (warm, cold), "cold against papermill": (cold, papermill)}
+def against_cold(comparison, with_papermill):
+    def under_reference(name, paths):
+        if with_papermill:
+            return comparison.under_papermill(name, paths)
+        return comparison.under_nbharness(name, paths, "--cold-kernels")
+
+    warm = comparison.under_nbharness("warm", comparison.paths)
+    cold = reference = comparison.under_nbharness("cold", comparison.paths, "--cold-kernels")
+    pairs = {"warm against cold": (warm, cold)}
+    if with_papermill:
+        reference = under_reference("papermill", comparison.paths)
+        pairs["cold against papermill"] = cold, reference
     suspects = [
         path for path in comparison.paths if any(differences(a[path], b[path]) for a, b in pairs.values())
     ]
-    again = comparison.under_papermill("papermill-again", suspects)
+    again = under_reference("again", suspects)
     counts = Counter()
     for path in suspects:
-        both = zip_longest(papermill[path].cells, again[path].cells)
+        both = zip_longest(reference[path].cells, again[path].cells)
         unstable = {index for index, (first, second) in enumerate(both) if first != second}
         for title, (one, other) in pairs.items():
             if lines := differences(one[path], other[path], unstable):
                 counts[title] += 1
                 print(f"{path}: {title}", *lines[:12], sep="\n    ")
     print(f"{len(comparison.paths)} notebooks, warm: {dict(Counter(one.verdict for one in warm.values()))}")
-    print(f"{len(suspects)} differed somewhere. Without the cells that differ between two runs of papermill:")
+    print(f"{len(suspects)} differed somewhere. Without the cells that differ between any two runs:")
     for title in pairs:
         print(f"  {title}: {counts[title]} differ")
+    show_warm_share(warm.values())
     return counts.total()
+
+
+def show_warm_share(outcomes):
+    """An import counts as warm if a launcher spent most of its time."""
+    heavy = [
+        (seconds, one.footprint.seconds_ahead.get(module, 0))
+        for one in outcomes
+        if one.footprint
+        for module, seconds in one.footprint.import_seconds.items()
+        if seconds >= HEAVY_SECONDS
+    ]
+    if heavy:
+        warm, (seconds, ahead) = (
+            sum(2 * ahead > all_ for all_, ahead in heavy),
+            map(sum, zip(*heavy, strict=True)),
+        )
+        print(f"{warm} of {len(heavy)} heavy imports were warm: {warm / len(heavy):.0%}", end=", ")
+        print(f"and {ahead / seconds:.0%} of their {seconds:.0f} s")
+    print(f"{sum(one.starts > 1 for one in outcomes)} notebooks started again with true imports")
 
 
 def against_another_build(comparison, program):
@@ -199,6 +235,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--against", type=Path, help="the nbharness program of another build")
+    parser.add_argument("--no-papermill", action="store_true")
     parser.add_argument("--timeout", type=int, default=60)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--keep", type=Path, help="a new folder for the reports and papermill's notebooks")
@@ -209,7 +246,7 @@ def main():
         comparison = Comparison(arguments, work)
         if arguments.against:
             sys.exit(bool(against_another_build(comparison, arguments.against.absolute())))
-        sys.exit(bool(against_papermill(comparison)))
+        sys.exit(bool(against_cold(comparison, not arguments.no_papermill)))
 
 
 if __name__ == "__main__":

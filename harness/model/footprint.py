@@ -10,7 +10,7 @@ FOOTPRINT_VERSION = 2
 FOOTPRINT_FILE = "footprint.json"
 MISSING = "missing"
 FOLDER = "folder"
-_ITEMS = {"ports": int, "import_seconds": float}
+_ITEMS = {"ports": int, "import_seconds": float, "seconds_ahead": float}
 _START_UP = re.compile(r"\.\*$|(^|/)ipython(\w*_config\.\w+)?$")
 
 
@@ -31,6 +31,7 @@ class Footprint:
     variables: list[str] = field(default_factory=list)
     imports: list[str] = field(default_factory=list)  # top-level modules, found or not, and programs
     import_seconds: dict[str, float] = field(default_factory=dict)  # the CPU time of each heavy import
+    seconds_ahead: dict[str, float] = field(default_factory=dict)  # the part of it that a launcher spent
     true_imports: str = ""  # why nothing could be imported ahead for it
     unknown: str = ""  # why it may have read more
     alone: str = ""  # why what it writes may matter to any notebook
@@ -70,13 +71,11 @@ def footprint_from(stored: Any) -> Footprint:
     """Raise ValueError if it is damaged, or of a later version."""
     if not isinstance(stored, dict) or stored.get("version") not in (1, FOOTPRINT_VERSION):
         raise ValueError("not a footprint")
+    blank = vars(Footprint())
     if stored["version"] == 1:
         stored = stored | {
-            "import_seconds": {},
-            "true_imports": "",
-            "version": FOOTPRINT_VERSION,
+            name: blank[name] for name in ("import_seconds", "seconds_ahead", "true_imports", "version")
         }
-    blank = vars(Footprint())
     for name, empty in blank.items():
         value = stored.get(name)
         items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()

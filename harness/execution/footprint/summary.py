@@ -89,13 +89,13 @@ class _Summary:
         rows, job = self._rows, self._job
         unwatched = job.unwatched or next(iter(rows[touches.UNWATCHED]), "")
         unknown = [unwatched, *rows[touches.UNKNOWN], *self._container_clients()]
+        timed = [key.split() for key in rows[touches.TIMED] if key.count(" ") == 2][:_MOST_TIMED]
         footprint = Footprint(
             makes=[self._key(path) for path in rows[touches.MAKE]][: limits.FOOTPRINT_PATHS],
             ports=[int(key.split()[1]) for key in rows[touches.BIND]][: limits.FOOTPRINT_PATHS],
             imports=sorted({*rows[touches.IMPORT], *rows[touches.PACKAGE]})[: limits.FOOTPRINT_PATHS],
-            import_seconds={
-                key.split()[0]: float(key.split()[1]) for key in list(rows[touches.TIMED])[:_MOST_TIMED]
-            },
+            import_seconds={module: float(seconds) for module, seconds, _ in timed},
+            seconds_ahead={module: float(ahead) for module, _, ahead in timed if float(ahead)},
             true_imports=job.true_imports,
             alone=next((f"it changes {self._key(path)}" for path in rows[touches.ALONE]), job.unwatched),
             is_watched=not unwatched,

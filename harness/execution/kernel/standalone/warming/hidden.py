@@ -93,7 +93,8 @@ class Hidden:
             if record.parent and name == record.name:
                 record.parent.pop(name.rpartition(".")[2], None)
 
-    def reveal(self, name: str) -> None:
+    def reveal(self, name: str) -> float:
+        """Return the seconds that a true import would have taken."""
         found: list[Record] = []
         _imp.acquire_lock()
         try:
@@ -111,6 +112,7 @@ class Hidden:
             _imp.release_lock()
         for listener in self.listeners:
             listener(modules)
+        return sum(record.seconds for record in found)
 
     def _replay(self, name: str, found: list[Record]) -> None:
         records = self.records

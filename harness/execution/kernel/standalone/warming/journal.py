@@ -37,7 +37,7 @@ class Record:
         self.name, self.step = name, step
         self.events: dict[Any, None] = {}
         self.modules: dict[str, Any] = {}  # its own entry of sys.modules, and any that it made by hand
-        self.seconds = 0.0
+        self.seconds = 0.0  # without the modules that it imports
         self.is_standard = True
         self.parent: dict[str, Any] | None = None  # the namespace that only importing it adds it to
 

@@ -68,4 +68,4 @@ class WarmKernel:
         if self._shell:
             self._shell.enter_kernel()
         self._hidden.hide()
-        timing.intercept(self._hidden, self.journal)
+        timing.intercept(self._hidden)

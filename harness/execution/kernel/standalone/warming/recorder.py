@@ -42,6 +42,7 @@ class Recorder:
         self._known: set[str] = set()  # of sys.modules
         self._finished: dict[str, Step | None] = dict.fromkeys(sys.modules)  # and not yet in the snapshot
         self._libraries = native.loaded()
+        self._clock = 0.0
         self._lists: dict[str, list[Any]] = {}
         self._added: list[tuple[str, Any]] = []
 
@@ -131,12 +132,10 @@ class Recorder:
         self._journal.records.setdefault(name, record)
         self._known.add(name)
         self._loading.append(record)
-        record.seconds = time.thread_time()
 
     def _leave(self, name: str) -> None:
         self._take_stock()
         record, records = self._loading.pop(), self._journal.records
-        record.seconds = time.thread_time() - record.seconds
         outer = self._loading[-1]
         if name in sys.modules and records.get(name) is record:
             record.modules[name] = module = sys.modules[name]
@@ -155,6 +154,7 @@ class Recorder:
     def _take_stock(self) -> None:
         """What has changed since a module last began or ended is the doing of the one that is loading."""
         record = self._loading[-1]
+        record.seconds += time.thread_time() - self._clock
         self._effects.note_draws()
         if len(sys.modules) != len(self._known):
             for name in sys.modules.keys() - self._known:
@@ -172,6 +172,7 @@ class Recorder:
                     self._added.append((kind, item))
                     self.note(("adds", _Same(item), kind, is_first))
                 self._lists[kind] = list(items)
+        self._clock = time.thread_time()
 
     def _checkpoint(self, step: Step) -> None:
         """All that has changed since the last one is this step's doing."""
@@ -186,6 +187,7 @@ class Recorder:
             if self._loading or not step.name:  # else there may be no further step
                 finished, self._finished = self._finished, {}
                 self._snapshot.add(finished)
+        self._clock = time.thread_time()
 
     def _keep_additions(self, before: dict[str, list[Any]]) -> None:
         """Others were only for a while, as under `catch_warnings`."""
