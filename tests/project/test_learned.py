@@ -6,7 +6,7 @@ import pytest
 
 from harness.cache.store import Store
 from harness.model.event_log import read_results
-from harness.model.footprint import FOLDER, MISSING, Footprint
+from harness.model.footprint import FOLDER, MISSING, Footprint, read_footprint
 from harness.model.plan import Notebook
 from harness.project.learned import FootprintStore, expected, learn
 from tests.support import REPOSITORY
@@ -24,6 +24,11 @@ def test_the_stored_samples_open(tmp_path):
     reader = read_results(SAMPLE)["2_read"]
     assert (reader.status, reader.after) == ("passed", ["1_write"])
     assert [bool(attempt.requeued) for attempt in reader.attempts] == [True, False]
+
+
+def test_a_footprint_of_version_2_opens():
+    footprint = read_footprint(REPOSITORY / "tests/fixtures/v4")
+    assert footprint.import_seconds["pandas"] > footprint.seconds_ahead["pandas"] / 2 > 0
 
 
 @pytest.mark.parametrize("damage", ['"written": {', '"version": 1', '"ports": ['])

@@ -62,7 +62,7 @@ _SETTINGS = {
     "kernel": Key(values.LOCATED_TEXT, "A kernelspec. It is also looked for in python's environment."),
     "cwd": Key(values.LOCATED_TEXT, "The working folder. Default: the notebook's."),
     "requirements": Key(values.LOCATED_TEXTS, "Packages, or a requirements file, for a private layer."),
-    "preload": Key(values.MODULES, "Modules imported once for all warm kernels."),
+    "preload": Key(values.MODULES, "Modules to import ahead, beside those that it is seen to import."),
     "inputs": Key(values.GLOBS, "Globs of the files it uses; relative to cwd, or after a / to the registry."),
     "artifacts": Key(values.GLOBS, "Globs, relative to cwd, of files to keep in the report."),
     "cache": Key(values.FLAG, "false keeps it out of --cache."),

@@ -166,8 +166,8 @@ def start_cold(caller: socket.socket, lifeline: int) -> None:
 def skip_teardown_of(modules: dict[str, object]) -> None:
     """Python frees each module as it exits, and a fork first has to copy the pages that it is on.
 
-    That is slow, so ipykernel's modules are hidden from it. Those that
-    the notebook imported are torn down as ever.
+    That is slow, so the launcher's modules are hidden from it. Those that the kernel imported itself are torn
+    down as ever.
     """
     for file in gc.get_objects():  # only what was made since the fork
         if issubclass(type(file), _io._IOBase):  # a hidden module may hold the last reference to it
@@ -189,8 +189,8 @@ def serve(plan: dict[str, Any], lifeline: int, agent: int) -> list[str]:
     if hook := load("warming.start_up").hook():
         print(f"kernels of {sys.executable} start cold, since it runs {hook} at its start", flush=True)
         os._exit(0)
-    kernels_own: dict[str, object] = {}
-    atexit.register(skip_teardown_of, kernels_own)  # the first to be registered runs last
+    inherited: dict[str, object] = {}
+    atexit.register(skip_teardown_of, inherited)  # the first to be registered runs last
     importlib.import_module("ipykernel")
     for module in KERNEL_MODULES:
         with contextlib.suppress(ImportError):
@@ -201,13 +201,13 @@ def serve(plan: dict[str, Any], lifeline: int, agent: int) -> list[str]:
         sys.modules["IPython.core.inputtransformer2"].TransformerManager().transform_cell("x = f('a')\n")
     load("watching.start")
     warm = load("warming.kernel").WarmKernel(plan)
-    kernels_own.update(sys.modules)
     caller = tree.Branch(warm, plan["tree"], plan["table"]).serve()
     request, output = receive_request(caller)
     if refusal := warm.prepare(request):
         tell(caller, refused=refusal)
         os._exit(0)
     supervise(caller, lifeline, request, output, skipped=warm.journal.skipped)
+    inherited.update(sys.modules)
     warm.enter()
     arguments: list[str] = request["argv"]
     return arguments

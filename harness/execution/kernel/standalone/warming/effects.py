@@ -23,6 +23,7 @@ from .alterations import replaced
 from .journal import KUBECONFIG_CONSTANT, Journal, Unforkable, is_in_packages, is_standard, names_in, state_of
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_register = atexit.register
 _MOST_DRAWS = 2000
 _NOT_FILES = ("/dev/", "/proc/", "/sys/")
 # They resolve every name of a source file, such as "<string>", or are mended in each kernel.
@@ -248,9 +249,9 @@ class Effects:
             self._journal.unseeded[id(generator)] = generator
 
     def _at_exit(self, function: Any, *arguments: Any, **keywords: Any) -> Any:
-        if not self._is_noting:  # a module has kept this function
-            return atexit.register(function, *arguments, **keywords)
-        self._note(("runs_at_exit", lambda: atexit.register(function, *arguments, **keywords)))
+        if not self._is_noting or sys._getframe(1).f_globals.get("__name__") == "weakref":  # once, for all
+            return _register(function, *arguments, **keywords)
+        self._note(("runs_at_exit", lambda: _register(function, *arguments, **keywords)))
         return function
 
     @contextlib.contextmanager

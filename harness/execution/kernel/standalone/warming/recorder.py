@@ -9,6 +9,7 @@ import itertools
 import os
 import sys
 import time
+from types import ModuleType
 from typing import Any
 
 from . import fork_safety, native
@@ -141,6 +142,11 @@ class Recorder:
             record.modules[name] = module = sys.modules[name]
             record.is_standard = is_standard(file_of(module) or os.__file__)
             self._finished[name] = record.step
+            if file_of(module).endswith(
+                ".so"
+            ):  # Cython's imports of what is loaded already pass our hooks by
+                held = (value for value in vars(module).values() if type(value) is ModuleType)
+                record.events.update({value.__name__: None for value in held})
         else:  # it failed, and what it did counts for the module that tried it
             outer.events.update(record.events)
             outer.modules.update(record.modules)

@@ -56,7 +56,7 @@ def intercept(hidden: Hidden) -> None:
 
 
 def _pass_on(own: _Import, heavy: list[_Import], outer: list[list[_Import]]) -> None:
-    """An installed module stands for all that it imports, but for the packages above it. The project's do not."""
+    """An installed module stands for all that it imports but its own packages. The project's do not."""
     name, file = own.module, file_of(sys.modules.get(own.module))
     if is_in_packages(file):
         heavy = [one for one in heavy if name.startswith(f"{one.module}.")]
