@@ -91,7 +91,7 @@ class WatchedLine:
         told: dict[str, int] = {}
         # A loop's later round mends a failure only if it tries again, as in `command && break`.
         mendable = [str(at) for at, one in enumerate(self._commands or ()) if one["operator"] == "&&"]
-        for ending, name in zip(fields[::2], fields[1::2]):  # noqa: B905, as Python 3.8 has no `strict`
+        for ending, name in zip(fields[::2], fields[1::2]):
             told[name] = int(ending) if name in mendable else told.get(name) or int(ending)
         found: list[dict[str, Any]]
         if self._commands is None:

@@ -88,10 +88,8 @@ class Effects:
     def noted(self) -> Iterator[None]:
         self._random_state = random.getstate()
         tempfile.gettempdir()  # which writes a file to find out
-        with (
-            replaced(*self._spies(), *self._methods(), (atexit, "register", self._at_exit)),
-            self._warnings(),
-        ):
+        hooks = *self._spies(), *self._methods(), (atexit, "register", self._at_exit)
+        with replaced(*hooks), self._warnings():
             self._is_noting = True
             try:
                 yield

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound="Callable[..., Any]")
 ABSENT: Any = object()
 KUBECONFIG_CONSTANT = "KUBE_CONFIG_DEFAULT_LOCATION"
 _STANDARD = os.path.dirname(os.__file__)

@@ -21,7 +21,7 @@ def naming(variable: str, libraries: Iterable[str]) -> str | None:
     return next((library for library in libraries if _names(library, os.fsencode(variable))), None)
 
 
-@functools.lru_cache(maxsize=None)  # noqa: UP033
+@functools.lru_cache(maxsize=None)
 def _names(library: str, variable: bytes) -> bool:
     """If it can't be read, it may."""
     with contextlib.suppress(OSError, ValueError, struct.error), open(library, "rb") as file:

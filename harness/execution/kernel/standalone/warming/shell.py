@@ -12,6 +12,7 @@ import glob
 import os
 import pathlib
 import sys
+import tempfile
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -75,16 +76,12 @@ class EarlyShell:
         shell.display_pub.publish = lambda *_, **__: effects.refuse("displays something")
         with effects.unnoted():
             self.set_variables()
-            written, kept = os.memfd_create("output"), [os.dup(1), os.dup(2)]
-        for number in (1, 2):
-            os.dup2(written, number)
-        os.close(written)
+            kept = [os.dup(1), os.dup(2)]
+            with tempfile.TemporaryFile() as written:
+                os.dup2(written.fileno(), 1)
+                os.dup2(written.fileno(), 2)
         try:
-            with (
-                contextlib.redirect_stdout(out),
-                contextlib.redirect_stderr(err),
-                shell.builtin_trap,
-            ):
+            with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), shell.builtin_trap:
                 yield
                 if (sys.stdout, sys.stderr) != (out, err):
                     raise Unforkable("replaces sys.stdout or sys.stderr")
