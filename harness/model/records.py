@@ -166,6 +166,11 @@ class Attempt:
     python: str = ""  # the version that its kernel gave
     packages: str = ""  # a digest of its kernel's packages, if its folder has their list
 
+    @property
+    def message(self) -> str:
+        """All that its failure says, since the reason has only the start of a long error."""
+        return f"{self.reason} {self.failure.error_value if self.failure else ''}"
+
 
 @dataclass
 class PlannedNotebook:

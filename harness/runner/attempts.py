@@ -2,10 +2,8 @@
 
 import contextlib
 import logging
-import math
 import os
 import threading
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from harness import threads
 from harness.errors import HarnessError, describe_error
-from harness.execution.job import TEARDOWN_SECONDS, AttemptRequest, Execute, TearDown
+from harness.execution.job import AttemptRequest, Execute, TearDown
 from harness.execution.kernel.environment import notebook_variables
 from harness.execution.pool import Slot, Workers
 from harness.execution.rpc.client import Call
@@ -30,24 +28,15 @@ from harness.model.verdict import NO_VERDICT, EarlyEnd, Verdict, warned
 from harness.runner.attempt_state import AttemptState
 from harness.runner.inbox import AttemptDone, AttemptProgressed, News, ThreadFailed
 from harness.runner.services import Services
-from harness.runner.time_limit import TimeLimit
+from harness.runner.timekeeper import Timekeeper
 from harness.scheduling.estimates.sizing import excess_warning
 from harness.scheduling.messages import AttemptPlaced, PodsGone
-from harness.units import format_duration
 
 if TYPE_CHECKING:
     from harness.cluster.lease import Lease
     from harness.cluster.shared import SharedCluster
 
 log = logging.getLogger(__name__)
-
-END_SECONDS = 15.0  # for a step that was told to end
-SPARE_SECONDS = 600.0  # for a step that limits its own time, beyond those limits
-ESCALATION_SECONDS = (
-    4.0  # from killing an overdue call to giving it up, and from there to giving up the thread
-)
-# `timeout` covers these, and `end` cuts them short.
-_TIMED = frozenset(Phase) - {Phase.NAMESPACE, Phase.DIAGNOSTICS, Phase.TEARDOWN}
 
 
 @dataclass(frozen=True)
@@ -70,9 +59,6 @@ class AttemptThread:
     It waits for a slot, opens the namespace, executes the notebook, awaits `must_complete`, diagnoses a
     failure, and tears down. Each step adds a verdict to the state, an exception included, and `combine`
     alone decides what they come to. Diagnosis and teardown follow however the earlier steps ended.
-
-    The thread keeps no time itself. The dispatcher calls `keep_time`, so that `timeout` holds even when
-    this thread, or the process that it waits for, is stuck.
     """
 
     def __init__(self, context: RunContext, state: AttemptState) -> None:
@@ -82,10 +68,8 @@ class AttemptThread:
         self.slot: Slot | None = None  # once it has one, and after its release too
         self._context, self._state, self._notebook = context, state, state.job.notebook
         self._cancelled = threads.Stop()  # nobody wants its result, so it skips what it can
-        self._limit = TimeLimit(self._notebook.timeout)
+        self._time = Timekeeper(self._notebook)
         self._lock = threading.RLock()
-        self._phase: Phase | None = None
-        self._due = math.inf  # when the present phase counts as stuck
         self._call: Call[StepResult] | None = None
         self._lease: Lease | None = None
 
@@ -101,15 +85,14 @@ class AttemptThread:
     def cut_short(self, verdict: Verdict) -> None:
         """End the cells or the wait for `must_complete` with this verdict. Work that is done stays done."""
         with self._lock:
-            if self._phase is Phase.DEBUGGER and verdict.status is not Status.CANCELLED:
+            if self._time.phase is Phase.DEBUGGER and verdict.status is not Status.CANCELLED:
                 return  # it has failed already, and somebody is looking at why
             if not self.ending:
                 self.ending = verdict
-                if self._phase is None or self._phase in _TIMED:
-                    self._due = time.monotonic() + END_SECONDS
+                self._time.expect_end()
             if self._call:
                 self._call.tell(End(verdict))
-        if verdict.status is Status.CANCELLED or self._phase is None:
+        if verdict.status is Status.CANCELLED or self._time.phase is None:
             self._cancelled.set()
 
     def fail(self, reason: str) -> None:
@@ -141,31 +124,26 @@ class AttemptThread:
                 self._call.tell(ResizePools(size))
 
     def pause_timeout(self, is_paused: bool, cause: str = "crowding") -> None:
-        self._limit.hold(cause, is_paused, time.monotonic())
+        self._time.pause(cause, is_paused)
 
     @property
     def is_crowded_out(self) -> bool:
         """Whether its pods are waiting behind those of this run, or of another."""
-        return self._limit.is_held_by("crowding")
+        return self._time.is_crowded_out
 
     def keep_waiting(self) -> None:
         """Its namespace or manifests are waiting for another attempt, which has no limit."""
-        self._due = time.monotonic() + SPARE_SECONDS
+        self._time.keep_waiting()
 
     def keep_time(self, now: float) -> bool:
         """Enforce the timeout, by ever harder means. Return False once only `give_up` is left."""
-        if not self.ending and self._limit.is_over(now):
-            self.cut_short(
-                Verdict(Status.TIMEOUT, f"timed out after {format_duration(self._notebook.timeout)}")
-            )
-        overdue = now - self._due
-        if overdue > 0 and (call := self._call):
-            call.give_up() if overdue > ESCALATION_SECONDS else call.kill()
-        return overdue <= 2 * ESCALATION_SECONDS
+        if not self.ending and (verdict := self._time.timed_out(now)):
+            self.cut_short(verdict)
+        return self._time.press(self._call, now)
 
     def give_up(self) -> Attempt:
         """Return the record of a thread that will post none."""
-        stuck = f"nbharness was stuck in the phase {self._phase or 'queue'}. Its debug.log says where"
+        stuck = f"nbharness was stuck in the phase {self._time.phase or 'queue'}. Its debug.log says where"
         self._state.verdicts.append(self._cut_off(stuck) or Verdict(Status.ERROR, stuck))
         self._cancelled.set()
         if call := self._call:
@@ -204,7 +182,7 @@ class AttemptThread:
             self._state.verdicts.append(early.verdict)
         except Exception as error:
             is_bug = not isinstance(error, HarnessError | OSError)
-            log.error("%s, in the phase %s: %r", self.name, self._phase, error, exc_info=is_bug)
+            log.error("%s, in the phase %s: %r", self.name, self._time.phase, error, exc_info=is_bug)
             reason = describe_error(error)
             own = Verdict(Status.ERROR, reason, lost=isinstance(error, WorkerLost))
             self._state.verdicts.append(own if is_bug else self._cut_off(reason) or own)
@@ -213,23 +191,16 @@ class AttemptThread:
         """The verdict of a step that was told to end, and could not say so itself."""
         if self._cancelled.is_set() and (not self.ending or self.ending.status is Status.CANCELLED):
             return NO_VERDICT
-        if self.ending and (self._phase is None or self._phase in _TIMED):
+        if self.ending and self._time.can_be_cut_short:
             return warned(self.ending, [f"it did not end in order: {trouble}"])
         return None
 
     def _enter(self, phase: Phase) -> None:
-        now = time.monotonic()
         with self._lock:
-            if phase is self._phase:
+            if phase is self._time.phase:
                 return
-            self._phase = phase
+            self._time.enter(phase, is_ending=bool(self.ending))
             self._state.phases.append((phase, clock.now()))
-            self._limit.hold("start", False, now)
-            self._limit.hold("phase", phase not in _TIMED or phase is Phase.DEBUGGER, now)
-            if phase in _TIMED:
-                self._due = now + END_SECONDS if self.ending else math.inf
-            else:
-                self._due = now + SPARE_SECONDS + TEARDOWN_SECONDS * len(self._notebook.teardown)
         self._context.post(AttemptProgressed(self.key, PhaseStarted(self.name, phase)))
 
     def _take_slot(self, services: contextlib.ExitStack) -> None:

@@ -55,8 +55,7 @@ class Footprints(Listener):
             attempt.warnings.append(
                 f"{footprint.unknown}, so it may have clashed with another notebook unnoticed"
             )
-        message = f"{attempt.reason} {attempt.failure.error_value if attempt.failure else ''}"
-        if not attempt.status.is_failure or not (key := footprint.missing_file_in(message)):
+        if not attempt.status.is_failure or not (key := footprint.missing_file_in(attempt.message)):
             return
         known = {**self._plan.known, **self.latest}
         writers = [name for name, other in known.items() if name != notebook.name and _writes(other, key)]

@@ -89,6 +89,10 @@ class AttemptEnded:
     has_traces: bool = False  # it got as far as a machine, where there may be something to undo
     footprint: Footprint | None = None
 
+    @property
+    def message(self) -> str:
+        return self.record.message if self.record else self.reason
+
 
 @dataclass(frozen=True)
 class Touching:

@@ -10,7 +10,7 @@ from harness.model.events import PodTroubled, RunWarned
 from harness.model.options import Options
 from harness.model.records import CellFailure, Frame, Phase, Status
 from harness.model.verdict import Verdict
-from harness.runner import attempts, dispatcher
+from harness.runner import dispatcher, timekeeper
 from harness.runner.attempt_state import AttemptState
 from harness.runner.inbox import InfrastructureFailed, Interrupted
 from harness.runner.time_limit import TimeLimit
@@ -20,7 +20,7 @@ from tests.runner.rig import DEAF, STEPS, UNTIL_TOLD, Rig
 @pytest.fixture
 def impatient(monkeypatch):
     for name in ("END_SECONDS", "SPARE_SECONDS", "ESCALATION_SECONDS"):
-        monkeypatch.setattr(attempts, name, 0.1)
+        monkeypatch.setattr(timekeeper, name, 0.1)
     for name in ("WORKERS_ABANDONED", "CANCEL_GRACE", "THREADS_ABANDONED"):
         monkeypatch.setattr(dispatcher, name, 0.5)
     monkeypatch.setattr(dispatcher, "TICK_SECONDS", 0.02)
@@ -125,7 +125,7 @@ def test_a_lost_worker_earns_one_more_attempt(tmp_path):
     "step", [("execute", lambda _: DEAF), ("execute", get_stuck), ("await_completion", get_stuck)]
 )
 def test_timeout_holds_when_the_worker_or_the_thread_is_stuck(tmp_path, impatient, monkeypatch, step):
-    monkeypatch.setattr(attempts, "SPARE_SECONDS", 60)
+    monkeypatch.setattr(timekeeper, "SPARE_SECONDS", 60)
     results = Rig(tmp_path, dict([step]), timeout=0.5).run()
     assert (results["a"].status, results["a"].reason) == ("timeout", "timed out after 0.5s")
     assert "it did not end in order" in results["a"].warnings[0]
@@ -140,7 +140,7 @@ def test_a_step_that_timeout_does_not_cover_has_a_limit_too(tmp_path, impatient,
 
 @pytest.mark.parametrize("step", STEPS)
 def test_run_timeout_holds_whatever_is_stuck(tmp_path, impatient, monkeypatch, step):
-    monkeypatch.setattr(attempts, "SPARE_SECONDS", 600)
+    monkeypatch.setattr(timekeeper, "SPARE_SECONDS", 600)
     results = Rig(tmp_path, {step: get_stuck}, Options(run_timeout=0.3)).run()
     assert (results["a"].status, results.exit_status) == ("cancelled", 1)
 
@@ -151,7 +151,7 @@ def test_a_signal_holds_whatever_is_stuck(tmp_path, impatient, monkeypatch, step
         rig.inbox.put(Interrupted(signal.SIGTERM))
         get_stuck(rig)
 
-    monkeypatch.setattr(attempts, "SPARE_SECONDS", 600)
+    monkeypatch.setattr(timekeeper, "SPARE_SECONDS", 600)
     assert Rig(tmp_path, {step: interrupt_and_get_stuck}).run().exit_status == 143
 
 

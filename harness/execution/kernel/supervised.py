@@ -1,7 +1,6 @@
 """A process below a supervisor (standalone/launcher.py), as the attempt that asked for it sees it."""
 
 import asyncio
-import codecs
 import contextlib
 import json
 import logging
@@ -17,8 +16,8 @@ from typing import Any, Protocol
 
 from harness.execution.kernel.launchers import LAUNCHER, pid_file
 from harness.execution.kernel.standalone.process_tree import descendants
+from harness.execution.process_output import ProcessOutput
 from harness.execution.rpc.protocol import WorkerLost
-from harness.execution.streams import BoundedText
 from harness.limits import KIB
 from harness.masking.masker import Masker
 
@@ -60,14 +59,12 @@ class SupervisedProcess:
     ) -> None:
         self._argv, self._cwd, self._env = argv, cwd, env
         self._watch, self._watch_settings = watch, watch and watch.settings(env, is_ipykernel)
-        self._text = BoundedText(256 * KIB)
-        self._masked = masker.stream()
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._output = ProcessOutput(masker)
 
     @property
     def output(self) -> str:
         """All that it wrote to its standard output and error, masked."""
-        return self._text.text()
+        return self._output.text()
 
     async def start_warm(self, launcher: Path, launchers_env: Mapping[str, str]) -> None:
         names = {name for name, _ in launchers_env.items() ^ self._env.items()}
@@ -139,7 +136,7 @@ class SupervisedProcess:
             data = os.read(self._pipe, 64 * KIB)
         except BlockingIOError:
             return False
-        self._text.write(self._masked.feed(self._decoder.decode(data)))
+        self._output.write(data)
         if not data:
             asyncio.get_running_loop().remove_reader(self._pipe)
         return bool(data)
@@ -154,7 +151,7 @@ class SupervisedProcess:
         for _ in range(32):  # more than a pipe holds, but an escaped process may write for ever
             if not self._read():
                 break
-        self._text.write(self._masked.flush())
+        self._output.finish()
         return ending
 
 

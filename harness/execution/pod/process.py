@@ -1,7 +1,6 @@
 """A program in the pod, which looks to its attempt as a `SupervisedProcess` does."""
 
 import asyncio
-import codecs
 import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,8 +9,7 @@ from typing import Any
 from harness.execution.kernel.supervised import Ending
 from harness.execution.kernel.usage import Usage
 from harness.execution.pod.link import Link
-from harness.execution.streams import BoundedText
-from harness.limits import KIB
+from harness.execution.process_output import ProcessOutput
 from harness.masking.masker import Masker
 
 END_SECONDS = 10.0
@@ -23,16 +21,14 @@ class PodProcess:
     def __init__(self, link: Link, masker: Masker) -> None:
         self.ended: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
         self._link = link
-        self._text = BoundedText(256 * KIB)
-        self._masked = masker.stream()
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._output = ProcessOutput(masker)
 
     @property
     def output(self) -> str:
-        return self._text.text()
+        return self._output.text()
 
     async def start(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
-        self._link.on_output, self._link.on_end = self._take_output, self._take_end
+        self._link.on_output, self._link.on_end = self._output.write, self._take_end
         await self._link.call("pod_end", "start", list(argv), str(cwd), dict(env))
 
     def interrupt(self) -> None:
@@ -46,12 +42,9 @@ class PodProcess:
                 self._take_end(None)
         return self.ended.result()
 
-    def _take_output(self, data: bytes) -> None:
-        self._text.write(self._masked.feed(self._decoder.decode(data)))
-
     def _take_end(self, ending: dict[str, Any] | None) -> None:
         if not self.ended.done():
-            self._text.write(self._masked.flush())
+            self._output.finish()
             self.ended.set_result(Ending(**ending or {"status": None}))
 
 

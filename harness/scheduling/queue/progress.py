@@ -29,7 +29,7 @@ class TaskState:
     announcements: int = 0
     finished: bool = False
     status: Status = Status.CANCELLED  # once it has finished
-    is_running: bool = False
+    is_running: bool = False  # unlike `Roster.running`, also while the end of its attempt is being checked
     is_refused: bool = False  # it is finished for a reason that no other notebook can change
     ended: float = 0
     machine: str = ""
