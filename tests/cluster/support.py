@@ -66,6 +66,13 @@ def job(name, *containers, **spec):
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
 
 
+def server(worker=None, kind="Deployment", **pod_spec):
+    pod_spec["containers"] = [worker or container()]
+    template = {"metadata": {"labels": {"app": "web"}}, "spec": pod_spec}
+    spec = {"selector": {"matchLabels": {"app": "web"}}, "template": template}
+    return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "web"}, "spec": spec}
+
+
 def crd(group, kind, scope="Namespaced", version="v1", has_status=True, short_names=()):
     plural = f"{kind.lower()}s"
     served = {

@@ -17,7 +17,7 @@ from harness.cluster.objects import Json
 from harness.cluster.other_namespaces import Stray
 from harness.cluster.parallel import run_together
 from harness.cluster.verdicts import rules
-from harness.cluster.verdicts.first_pods import await_first_pods
+from harness.cluster.verdicts.first_pods import FirstPods
 from harness.cluster.verdicts.strays import Strays
 from harness.cluster.verdicts.tracking import Tracked, by_default, is_judged_by_owner, is_made_up_for, track
 from harness.cluster.verdicts.watchdog import Watchdog
@@ -117,7 +117,9 @@ class Completion:
             if mistakes := self.watch(stopped):
                 return Verdict(Status.FAILED, mistakes[0])
             if not self._is_stated:
-                await_first_pods(self._api, self._namespace, stopped)
+                servers = FirstPods(self._api, self._namespace, self._is_new, stopped)
+                if verdict := servers.wait(owner, self._watchdog.timeout, self.awaited):
+                    return self._with_advice(verdict)
             self._catch_up(CATCH_UP_SECONDS, stopped)
             if self._has_made_none() and not stopped.is_set():
                 return self._count()

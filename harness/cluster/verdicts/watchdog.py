@@ -95,7 +95,7 @@ class Watchdog:
         self._name, self._namespace = notebook.name, namespace
         self._owner, self._is_new = owner, is_new
         stated = notebook.workload.stuck_timeout if notebook.workload else None
-        self._covers_all, self._timeout = stated is not None, stated or DEFAULT_STUCK_SECONDS
+        self._covers_all, self.timeout = stated is not None, stated or DEFAULT_STUCK_SECONDS
         self._stopped = threading.Event()
         self._lock = threading.Lock()
         self._pods: dict[str, Json] = {}
@@ -169,7 +169,7 @@ class Watchdog:
             ]
             for obstacle in self._overdue(obstacles):
                 if not self._owner.ending and self._is_covered(obstacle, own, awaited()):
-                    how_long = "good" if obstacle.is_permanent else format_duration(self._timeout)
+                    how_long = "good" if obstacle.is_permanent else format_duration(self.timeout)
                     reason = self._shown(f"stuck for {how_long} ({obstacle.state}): {obstacle}")
                     self.end(Verdict(Status.FAILED, reason), _pods_of(obstacle, own))
                     break
@@ -198,17 +198,17 @@ class Watchdog:
             key: clock
             for key, clock in self._clocks.items()
             if key in present
-            or (key[0] in _INTERMITTENT and not is_crowded_out and now - clock.last_seen < self._timeout)
+            or (key[0] in _INTERMITTENT and not is_crowded_out and now - clock.last_seen < self.timeout)
         }
         for key, obstacle in sorted(present.items(), key=lambda pair: pair[1].type.value):
             clock = self._clocks.setdefault(key, _Clock(now, now))
             clock.last_seen, age = now, now - clock.since
-            if obstacle.type not in _INTERMITTENT and age >= min(SAY_AFTER_SECONDS, self._timeout):
+            if obstacle.type not in _INTERMITTENT and age >= min(SAY_AFTER_SECONDS, self.timeout):
                 self.say(str(obstacle), key)
             is_sure = obstacle.is_permanent and (
                 obstacle.type is not ObstacleType.NEVER_ADMITTED or age >= QUEUE_SECONDS
             )
-            is_overdue = age >= self._timeout or (is_sure and self._timeout != math.inf)
+            is_overdue = age >= self.timeout or (is_sure and self.timeout != math.inf)
             if is_overdue and now >= clock.ask_at:
                 clock.ask_at = now + ASK_AGAIN_SECONDS
                 yield obstacle

@@ -6,7 +6,7 @@ import pytest
 
 from harness.cluster.verdicts.completion import HOW_TO_ALLOW
 from tests.cluster.real_pods import ON_REAL_PODS, Finished
-from tests.cluster.support import container, job, pod
+from tests.cluster.support import container, job, pod, server
 from tests.support import write_notebook
 
 pytestmark = ON_REAL_PODS
@@ -22,12 +22,6 @@ FIRST_FAILS = container(
 def with_pods(item, **spec):
     item["spec"]["template"]["spec"] |= spec
     return item
-
-
-def deployment(worker):
-    template = {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [worker]}}
-    spec = {"selector": {"matchLabels": {"app": "web"}}, "template": template}
-    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}
 
 
 @pytest.fixture(scope="module")
@@ -50,10 +44,10 @@ def run(api, kubeconfig, tmp_path_factory):
         entry("pod", pod("train", container("sleep 3; echo no data; exit 4"))),
         entry("image", job("train", ABSENT), stuck_timeout="3s"),
         entry("image-at-timeout", pod("train", ABSENT)) | {"timeout": "25s"},
-        entry("server-image", deployment(ABSENT), stuck_timeout="3s"),
-        entry("server-crash", deployment(container("echo no config; exit 1")), stuck_timeout="3s"),
+        entry("server-image", server(ABSENT), stuck_timeout="3s"),
+        entry("server-crash", server(container("echo no config; exit 1")), stuck_timeout="3s"),
         entry("tidied", crashing, crashed, "!kubectl delete job train"),
-        entry("server", deployment(container("httpd -f"))),
+        entry("server", server(container("httpd -f"))),
         entry("bare-server", pod("web", container("httpd -f"), restartPolicy="Always")),
         entry("stopped", job("train", container("sleep 200")), "!kubectl delete job train"),
         entry(
