@@ -13,14 +13,11 @@ from ruamel.yaml import YAML
 
 # Where the cluster's node has this machine's root: "/" if it is this machine.
 ON_THE_NODE = os.environ.get("NBHARNESS_TEST_IN_PODS")
-WHY_NOT = "it depends on the host, and NBHARNESS_TEST_IN_PODS is set"
-ON_HOST_ONLY = pytest.mark.skipif(bool(ON_THE_NODE), reason=WHY_NOT)
 LENT = ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", sys.base_prefix, sys.prefix)
 
 
-def cases_here(cases, *on_host_only):
-    assert set(on_host_only) <= set(cases)
-    return {name: case for name, case in cases.items() if not (ON_THE_NODE and name in on_host_only)}
+def on_host_only(why):
+    return pytest.mark.skipif(bool(ON_THE_NODE), reason=f"NBHARNESS_TEST_IN_PODS is set, and {why}")
 
 
 def placing_kernels(folder, env=None):

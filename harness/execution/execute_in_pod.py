@@ -52,7 +52,10 @@ class PodExecution(Execution):
 
     async def _choose_kernel(self) -> KernelChoice:
         await self._session.within_limits(self._pod.connect(self._run.masker))
-        return await self._session.within_limits(self._pod.choose_kernel(self._run.document.metadata))
+        self._run.take_secrets(self._pod.own_env)
+        choice = await self._session.within_limits(self._pod.choose_kernel(self._run.document.metadata))
+        self._run.take_secrets(choice.env)
+        return choice
 
     def _attempt_variables(self) -> Mapping[str, str]:
         return self._pod.environment({})

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.end_to_end.notebook_cases import LATER, NOT_LATER, Case, Suite, failed
+from tests.in_pods import placing_kernels
 from tests.support import NBHARNESS, code, markdown, nbharness, stored_results, unshared, write_notebook
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("failed-work")]
@@ -291,7 +292,7 @@ def test_prose_is_not_red_in_ci_and_holds_up_no_dependant(tmp_path):
     for name, cell in {"intro": markdown("a"), "needed": markdown("b"), "work": "1"}.items():
         write_notebook(tmp_path / f"{name}.ipynb", cell)
     (tmp_path / "notebooks.yaml").write_text("notebooks: [., {path: work.ipynb, depends_on: needed}]")
-    assert nbharness(tmp_path, "run", "-j", 1, env={"CI": "true"}).returncode == 0
+    assert nbharness(tmp_path, "run", "-j", 1, *placing_kernels(tmp_path), env={"CI": "true"}).returncode == 0
     statuses = {name: one["status"] for name, one in stored_results(tmp_path / "reports").items()}
     assert statuses == {"intro": "skipped", "needed": "passed", "work": "passed"}
 
@@ -338,6 +339,6 @@ def test_a_service_that_keeps_crashing_is_its_notebooks_error(tmp_path):
     (tmp_path / "notebooks.yaml").write_text(
         "services: {feed: 'sleep 0.7; echo no source; exit 2'}\nnotebooks: [{path: a.ipynb, services: feed}]"
     )
-    assert nbharness(tmp_path, "run").returncode == 3
+    assert nbharness(tmp_path, "run", *placing_kernels(tmp_path)).returncode == 3
     reason = stored_results(tmp_path / "reports")["a"]["reason"]
     assert reason.endswith('the service "feed" crashed 3 times: it ended with exit status 2\nno source')

@@ -1,13 +1,14 @@
 """One run of every awkward notebook with warm kernels, and one with cold."""
 
 import re
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import psutil
 import pytest
 
 from tests.end_to_end.notebook_cases import CASES, Case, Suite
-from tests.in_pods import ON_HOST_ONLY, cases_here
+from tests.in_pods import ON_THE_NODE, on_host_only
 
 pytestmark = pytest.mark.slow
 
@@ -32,14 +33,16 @@ MORE_CASES = {
         entry={"retries": 1, "teardown": ['echo "$NBHARNESS_NAME $NBHARNESS_ATTEMPT" >> torn.txt']},
     ),
 }
-# A pod's image is to blame for a kernel that it lacks, and has no /var/tmp to write to.
-ALL_CASES = cases_here(
-    CASES | MORE_CASES,
-    "other-python-kernel",
-    "other-language",
-    "kernel-not-installed",
-    "own-temporary-folder",
-)
+# The image was named, so its Python needs no excuse, and it is to blame for a kernel that it lacks.
+IN_A_POD = {
+    "other-python-kernel": replace(CASES["other-python-kernel"], warning=""),
+    "other-language": replace(CASES["other-language"], status="failed", reason='no kernel "ir".*python3'),
+    "kernel-not-installed": replace(CASES["kernel-not-installed"], status="failed"),
+    "own-temporary-folder": replace(  # its /var/tmp is read-only
+        CASES["own-temporary-folder"], shows=("/dev/shm",), entry={"env": {"TMPDIR": "/dev/shm"}}
+    ),
+}
+ALL_CASES = CASES | MORE_CASES | (IN_A_POD if ON_THE_NODE else {})
 
 
 @pytest.fixture(
@@ -47,7 +50,12 @@ ALL_CASES = cases_here(
     params=[
         pytest.param([], id="warm", marks=pytest.mark.xdist_group("warm-notebooks")),
         pytest.param(
-            ["--cold-kernels"], id="cold", marks=[pytest.mark.xdist_group("cold-notebooks"), ON_HOST_ONLY]
+            ["--cold-kernels"],
+            id="cold",
+            marks=[
+                pytest.mark.xdist_group("cold-notebooks"),
+                on_host_only("every kernel in a pod is cold already"),
+            ],
         ),
     ],
 )
@@ -78,7 +86,7 @@ def test_failure_names_its_cell_and_line(suite):
     assert (failure["cell"], failure["line"], failure["error_name"]) == (2, 2, "ZeroDivisionError")
 
 
-@ON_HOST_ONLY
+@on_host_only("it looks for the ids of processes on this machine")
 def test_what_a_notebook_started_ends_with_it(suite):
     for name in ("sleeper.pid", "orphan.pid"):
         assert not psutil.pid_exists(int((suite.folder / "leaves-things-open" / name).read_text()))

@@ -192,7 +192,7 @@ def test_a_secret_that_is_a_common_word_leaves_the_report_whole(tmp_path):
     shown = f"display({{'image/png': {image!r}}}, raw=True); print('my code'); 1/0"
     write_notebook(tmp_path / "a.ipynb", shown)
     write_registry(tmp_path, {"notebooks": [{"path": "a.ipynb", "secrets": list(words)}]})
-    assert nbharness(tmp_path, "run", env=words).returncode == 1
+    assert nbharness(tmp_path, "run", *placing_kernels(tmp_path), env=words).returncode == 1
     result = stored_results(tmp_path / "reports")["a"]
     executed = nbformat.read(tmp_path / "reports" / result["notebook"], 4)
     nbformat.validate(executed)
@@ -214,10 +214,9 @@ def test_what_a_killed_harness_leaves_holds_no_secret(tmp_path):
     entry = {"path": "a.ipynb", "secrets": list(SECRETS), "parameters": {"token": {"from_env": "TOKEN"}}}
     write_registry(project, {"notebooks": [entry]})
     env = plain_environment(**SECRETS, TMPDIR=str(temporary))
+    command = [*NBHARNESS, "run", "-v", *placing_kernels(project)]
     with (project / "terminal").open("w") as terminal:
-        harness = subprocess.Popen(
-            [*NBHARNESS, "run", "-v"], cwd=project, env=env, stdout=terminal, stderr=terminal
-        )
+        harness = subprocess.Popen(command, cwd=project, env=env, stdout=terminal, stderr=terminal)
     try:
         wait_until(lambda: any("marker" in log.read_text() for log in project.glob("reports/**/log.txt")))
     finally:
@@ -329,10 +328,12 @@ def undeclared(tmp_path_factory):
     entries = [prints, "writes.ipynb", {"path": "reads.ipynb", "depends_on": ["writes"]}]
     entries.append({"path": "loads.ipynb", "teardown": ["cat loaded"]})
     write_registry(folder, {"not_secrets": ["DEMO_KEY"], "notebooks": entries})
+    env = UNDECLARED_ENV | {"JUPYTER_PATH": str(folder)}
+    placing = placing_kernels(folder, env)
 
     def command(*words):
-        env = UNDECLARED_ENV | {"JUPYTER_PATH": str(folder)}
-        done = nbharness(folder, *words, "-r", "token", UNDECLARED["RAW"], env=env)
+        flags = placing if words[0] == "run" else []
+        done = nbharness(folder, *words, *flags, "-r", "token", UNDECLARED["RAW"], env=env)
         return done.stdout + done.stderr
 
     printed = command("run", "-v", "-j", "1", "--cache", "--show-locals", "--export", "exported")
@@ -350,7 +351,7 @@ def test_secrets_that_nobody_declared_are_nowhere(undeclared):
     assert undeclared.failed["reason"].endswith("ValueError: *** ***")
     assert "-r token '***'" in undeclared.failed["rerun"]
     page = (undeclared.folder / "reports" / undeclared.results["writes"]["page"]).read_text()
-    assert "sound.wav is not shown: it holds a secret" in page
+    assert f"sound.wav is not shown: it {'was not found' if ON_THE_NODE else 'holds a secret'}" in page
 
 
 def test_a_secret_that_the_notebook_loads_is_masked_and_a_placeholder_in_its_code_is_not(undeclared):
@@ -433,7 +434,7 @@ def test_a_token_in_the_source_neither_fails_a_comparison_nor_is_rewritten_in_pl
     document.cells[0].outputs = [nbformat.v4.new_output("stream", text=saved)]
     nbformat.write(document, path)
     write_registry(tmp_path, {"notebooks": [{"path": "a.ipynb", "compare_outputs": True}]})
-    done = nbharness(tmp_path, "run", "--export", ".")
+    done = nbharness(tmp_path, "run", "--export", ".", *placing_kernels(tmp_path))
     assert done.returncode == 0, done.stdout
     [cell] = nbformat.read(path, 4).cells
     assert (cell.source, cell.outputs[0].text) == (source, "*** db://me:***@host\n")

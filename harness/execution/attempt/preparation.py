@@ -88,7 +88,7 @@ async def with_layer(config: WorkerConfig, job: Job, kernel: KernelChoice) -> Ke
 
 
 def save_variables(config: WorkerConfig, job: Job, kernel: KernelChoice) -> None:
-    """Teardown runs in another process, and is to see what the kernel saw."""
-    if job.notebook.teardown:
+    """Teardown runs in another process, and is to see, and to mask, what the kernel saw."""
+    if job.notebook.teardown or job.notebook.workload:
         variables = {"python": kernel.python, "extra": dict(kernel.env)}
         write_private(Workspace(config, job).variables, json.dumps(variables))

@@ -9,8 +9,9 @@ from nbformat import NotebookNode
 from harness.execution.attempt.cell import Cell
 from harness.execution.attempt.session import KernelSession
 from harness.execution.job import Context, Job
+from harness.masking.guessing import guess
 from harness.masking.masker import Masker
-from harness.model.events import PhaseStarted
+from harness.model.events import PhaseStarted, SecretFound
 from harness.model.findings import Findings
 from harness.model.records import CellFailure, Phase
 from harness.model.verdict import Verdict
@@ -44,6 +45,13 @@ class NotebookRun:
         if not cell.node.metadata.nbharness.get("allowed_error"):
             cell.node.metadata.nbharness.allowed_error = True
             self.findings.allowed_errors += 1
+
+    def take_secrets(self, variables: Mapping[str, str]) -> bool:
+        """Mask those among variables that the driver never saw, and tell it. Return whether one is new."""
+        if is_new := self.masker.add_variables(variables):
+            for name in guess(variables.items()):
+                self.context.report(SecretFound(name, variables[name]))
+        return is_new
 
     def enter(self, phase: Phase) -> None:
         self.context.report(PhaseStarted(self.job.notebook.name, phase))

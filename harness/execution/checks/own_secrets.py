@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from harness.execution.checks.check import Check
 from harness.execution.kernel.standalone.kernel_setup import VARIABLE_SET
-from harness.model.events import SecretFound
 from harness.notebook_file import code_text
 
 
@@ -19,6 +18,5 @@ class OwnSecrets(Check):
         name, value = variable["name"], variable["value"]
         if value in self._code:  # whoever can read the notebook has it, and it is most often a placeholder
             return
-        if self.run.masker.add_variables({name: value}):
+        if self.run.take_secrets({name: value}):
             self.run.session.note(f"--- {name} is taken for a secret. To show it, list it under not_secrets")
-            self.run.context.report(SecretFound(name, value))

@@ -42,7 +42,7 @@ class Pod:
         named = (os.path.dirname(path) for path in (notebook.path, notebook.requirements_file) if path)
         self._base, self._folders = transfer.project_folders(config.root, [*named, notebook.cwd])
         self._root = Path(os.path.normpath(PROJECT / os.path.relpath(config.root, self._base)))
-        self._image_env: dict[str, str] = {}
+        self.own_env: dict[str, str] = {}  # with what its manifest and webhooks add
         self._starts = 0
 
     async def connect(self, masker: Masker) -> None:
@@ -51,8 +51,8 @@ class Pod:
         self._files = FarFiles(self.link.call, self._config, self._job, self.places.workspace)
         self.is_furnished = False
         await self.link.open()
-        self._image_env = await self.link.call("pod_end", "settle_in", POD_FOLDER)
-        masker.add_variables(self._image_env)
+        self.own_env = await self.link.call("pod_end", "settle_in", POD_FOLDER)
+        self.own_env.pop("MPLBACKEND", None)  # an image's Agg would keep figures out of the notebook
 
     def environment(self, extra: Mapping[str, str]) -> dict[str, str]:
         """None of this machine's variables goes along, but for those that the entry names."""
@@ -62,7 +62,7 @@ class Pod:
         env = {
             **pools,
             "PYDEVD_DISABLE_FILE_VALIDATION": "1",
-            **self._image_env,
+            **self.own_env,
             "JPY_PARENT_PID": "1",
             **notebook_variables(self._job),
             **extra,
@@ -105,7 +105,9 @@ class Pod:
 
     async def furnish(self) -> list[str]:
         """Send the project, as it is now, and the attempt's own files. Return those kept back."""
-        secrets = [value for value in self._job.masked_values if isinstance(value, str)]
+        # An earlier pod may have told of a secret that this one has too, which is no reason to keep a file.
+        has = "\0".join(self.own_env.values())
+        secrets = [value for value in self._job.masked_values if isinstance(value, str) and value not in has]
         files = await self._project_files()
         private = await asyncio.to_thread(transfer.holding_secrets, self._base, files, secrets)
         await self._files.send(self._base, (file for file in files if file not in private), PROJECT)

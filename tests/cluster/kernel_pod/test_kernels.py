@@ -16,6 +16,7 @@ import glob, helper
 assert (helper.ANSWER, open("made-by-setup").read(), os.environ["MODE"], rate) == (42, "yes\\n", "ci", 0.5)
 assert token == os.environ["TOKEN"] and "PYTHONPATH" not in os.environ and os.getuid() == 4321
 assert not os.path.exists("holds-the-secret.txt") and out == os.environ["NBHARNESS_OUTPUT_DIR"]
+assert "inline" in os.environ["MPLBACKEND"]
 print("live", token)
 pod = api("GET", own_pod)
 assert token not in json.dumps(pod) and "MODE" not in json.dumps(pod)
@@ -30,6 +31,7 @@ assert {row[1].partition(":")[0] for row in rows if row[3] == "0A"} <= {"0100007
 WRITES = """
 open(f"{out}/large.bin", "wb").write(bytes(range(256)) * 12000)
 os.makedirs("plots/deep"); open("plots/deep/loss.txt", "w").write(token); open("other.txt", "w")
+open(f"{out}/settings.txt", "w").write(os.environ["STORE_PASSWORD"])
 os.symlink("/etc/passwd", "plots/leak.txt")
 """
 READS = """
@@ -43,6 +45,10 @@ if is_first:
     api("POST", own_pod + "/eviction", eviction)
     time.sleep(600)
 """
+PODS_OWN = [
+    {"name": "STORE_PASSWORD", "value": "only-the-p0d-has-it"},
+    {"name": "MPLBACKEND", "value": "Agg"},
+]
 FOR_EVER = "import time; pause = 600; time.sleep(pause)"
 
 
@@ -85,7 +91,7 @@ def run(api, kubeconfig, tmp_path_factory):
             API,
             GETS_ALL,
             WRITES,
-            container=LOCKED_DOWN,
+            container=LOCKED_DOWN | {"env": PODS_OWN},
             pod={"labels": {"team": "ml"}},
             memory="64Mi",
             gpus=1,
@@ -132,6 +138,11 @@ def test_artifacts_come_back_masked_and_without_what_a_link_leads_to(run):
     assert artifact.endswith("artifacts/plots/deep/loss.txt") and (run.output / artifact).read_text() == "***"
     assert result["warnings"] == ['Not kept, being a link that leads out of the folder: "plots/leak.txt"']
     assert not (run.output.parent / "plots").exists()
+
+
+def test_a_secret_that_only_the_pod_has_is_masked_in_the_files_that_come_back(run):
+    (kept,) = (file for file in run.results["whole"]["attempts"][-1]["outputs"] if "settings" in file)
+    assert (run.output / kept).read_text() == "***"
 
 
 def test_coverage_is_of_this_machines_files(run):
