@@ -21,6 +21,14 @@ PYTEST = "%%writefile test_it.py\ndef test_sum(): assert 1 == 2"
 INSTALL = "old = 1\n!pip install -q pip"
 HELPER = "%%writefile util.py\nimport os\ndef go(): os.system('python train.py')"
 AWAIT_QUIETLY = "os.waitid(os.P_PID, p.pid, os.WEXITED | os.WNOWAIT)"
+SEEN_LATE = """
+    from multiprocessing.popen_fork import Popen
+    poll, seen = Popen.poll, set()
+    def poll_late(self, *flags):
+        status = poll(self, *flags)
+        return status if status is None or self in seen else seen.add(self)
+    Popen.poll = poll_late
+"""
 IN_A_NEW_KERNEL = "print('old' in dir(), 'later' + ' cell')"
 
 
@@ -177,6 +185,11 @@ BACKGROUND = {
         "cell 2: a worker of its multiprocessing pool died .*AttributeError.*'f'.*a module",
     ),
     "pool-that-loses-a-worker": failed([POOLS, "m.Pool(1).map(os._exit, [7])"], "died .exit status 7"),
+    "pool-whose-worker-exits-between-two-looks": failed(
+        [POOLS, SEEN_LATE, "m.get_context('fork').Pool(1).map(os._exit, [7])"],
+        "died .exit status 7",
+        entry={"cell_timeout": 30},
+    ),
     "pool-result-unasked": failed(
         [POOLS, "p = m.get_context('fork').Pool(1); p.apply_async(f); p.close(); p.join()"],
         "asked for raised Zero",

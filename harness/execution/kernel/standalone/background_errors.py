@@ -215,13 +215,15 @@ def _report_dead_processes() -> None:
 def _watch_pools(module: Any) -> None:
     join_exited, successful = module.Pool._join_exited_workers, module.ApplyResult.successful
 
-    def report_and_join_exited(workers: list[Any]) -> Any:
+    def join_exited_and_report(workers: list[Any]) -> Any:
         """A pool replaces a worker that has died, and then waits for ever for the task that it had."""
-        if statuses := [worker.exitcode for worker in workers if worker.exitcode]:
+        before = list(workers)
+        has_joined = join_exited(workers)  # first, since one may exit between our look and the pool's
+        if statuses := [worker.exitcode for worker in before if worker.exitcode]:
             frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
             if any(frame.f_locals.get("cache") for frame in frames):  # the results that are awaited
                 failed_work.report(failed_work.POOL_BROKEN, status=statuses[0])
-        return join_exited(workers)
+        return has_joined
 
     def noting(set_result: Any) -> Any:
         def set_and_note(result: Any, index: int, outcome: tuple[bool, object]) -> None:
@@ -237,7 +239,7 @@ def _watch_pools(module: Any) -> None:
         return successful(result)
 
     module.Pool._join_exited_workers, module.ApplyResult.successful = (
-        staticmethod(report_and_join_exited),
+        staticmethod(join_exited_and_report),
         note_and_tell,
     )
     for kind in (module.ApplyResult, module.MapResult):
