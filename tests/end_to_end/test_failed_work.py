@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.end_to_end.notebook_cases import LATER, NOT_LATER, Case, Suite, failed
-from tests.in_pods import placing_kernels
+from tests.in_pods import on_host_only, placing_kernels
 from tests.support import NBHARNESS, code, markdown, nbharness, stored_results, unshared, write_notebook
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("failed-work")]
@@ -310,6 +310,7 @@ def test_prose_is_not_red_in_ci_and_holds_up_no_dependant(tmp_path):
     assert statuses == {"intro": "skipped", "needed": "passed", "work": "passed"}
 
 
+@on_host_only("--python does not apply to a pod")
 def test_a_conda_environment_is_activated(tmp_path):
     prefix = tmp_path / "env"
     for name, text in {
@@ -327,6 +328,7 @@ def test_a_conda_environment_is_activated(tmp_path):
     assert done.returncode == 0, done.stdout
 
 
+@on_host_only("it changes the user on this machine")
 def test_a_user_with_no_home_and_no_name_can_run_notebooks(tmp_path):
     for name in "ab":
         write_notebook(tmp_path / f"{name}.ipynb", "import matplotlib.pyplot", "!true")

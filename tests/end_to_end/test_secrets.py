@@ -10,7 +10,7 @@ import nbformat
 import pytest
 
 import harness as nbharness_api
-from tests.in_pods import ON_THE_NODE, placing_kernels
+from tests.in_pods import ON_THE_NODE, on_host_only, placing_kernels
 from tests.masking.support import LETTERS, made_up
 from tests.support import (
     NBHARNESS,
@@ -412,6 +412,7 @@ def test_an_error_of_the_function_holds_no_secret(undeclared, monkeypatch):
         nbharness_api.run(UNDECLARED["RAW"], parameter={"token": UNDECLARED["RAW"]})
 
 
+@on_host_only("--cache never skips a notebook in a pod")
 def test_the_cache_outlives_a_new_token_but_not_a_value_that_becomes_a_secret(tmp_path):
     write_notebook(tmp_path / "a.ipynb", "!printenv VALUE JOB_TOKEN")
     write_registry(tmp_path, {"notebooks": ["a.ipynb"]})
