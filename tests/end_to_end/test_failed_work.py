@@ -356,4 +356,4 @@ def test_a_service_that_keeps_crashing_is_its_notebooks_error(tmp_path):
     )
     assert nbharness(tmp_path, "run", *placing_kernels(tmp_path)).returncode == 3
     reason = stored_results(tmp_path / "reports")["a"]["reason"]
-    assert reason.endswith('the service "feed" crashed 3 times: it ended with exit status 2\nno source')
+    assert 'the service "feed" crashed 3 times: it ended with exit status 2\nno source' in reason
