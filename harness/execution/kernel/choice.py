@@ -14,6 +14,7 @@ from typing import Any
 
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager, NoSuchKernel
 
+from harness.execution.kernel.standalone.warming.shell import HISTORY_IN_MEMORY
 from harness.model.plan import Notebook
 from harness.model.verdict import CannotRunHere, KernelUnusable
 from harness.project.interpreter import UnknownInterpreter, probe
@@ -30,7 +31,8 @@ class KernelChoice:
     env: Mapping[str, str] = field(default_factory=dict)
     interrupt_by_message: bool = False
     warning: str = ""
-    is_notebooks_python: bool = False  # and so that of a launcher
+    is_notebooks_python: bool = False  # and so that of a launcher, or a layer over it
+    requirements: tuple[str, ...] | None = None  # if `python` is a layer's, the folders that it has added
 
     @property
     def speaks_ipc(self) -> bool:
@@ -45,7 +47,7 @@ class KernelChoice:
     def command(self, connection_file: str) -> list[str]:
         argv = self.argv
         if self.python:
-            argv = (self.python, *IPYKERNEL_ARGUMENTS, "--HistoryManager.hist_file=:memory:")
+            argv = (self.python, *IPYKERNEL_ARGUMENTS, HISTORY_IN_MEMORY)
         return [word.replace("{connection_file}", connection_file) for word in argv]
 
 

@@ -16,7 +16,7 @@ from typing import Any
 from .claims import Claims, Refused, Stale
 from .files import Files
 from .seccomp import Listener
-from .touches import BIND, IMPORT, PACKAGE, READ, UNKNOWN, UNWATCHED, VARIABLE
+from .touches import BIND, IMPORT, LATE, PACKAGE, READ, TIMED, UNKNOWN, UNWATCHED, VARIABLE
 from .zones import INSTALLED, WATCHED, Zones
 
 MESSAGE = b"/dev/null/nbharness/"  # lookups.py talks to us by asking for a path that begins like this
@@ -199,14 +199,16 @@ class Watcher:
             self._claims.claim(UNKNOWN, f"it uses {name}, which hides what it reads")
 
     def _take_message(self, thread: int, kind: str, *words: str) -> None:
-        if kind == "modules":
+        if kind == "loaded":
             self._is_starting = False
+            self._claims.claim(IMPORT, *words)
+        elif kind == "modules":
             folder, is_top_level, *names = words
             self._files.list(os.path.realpath(folder), *(f"{name}.*" for name in names))
             self._claims.claim(IMPORT, *names * bool(is_top_level))
         elif kind in ("quiet", "loud"):
             self._quiet.add(thread) if kind == "quiet" else self._quiet.discard(thread)
-        elif kind in (VARIABLE, UNKNOWN):
+        elif kind in (VARIABLE, UNKNOWN, TIMED, LATE):
             self._claims.claim(kind, *words)
 
 
