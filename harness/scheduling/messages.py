@@ -90,6 +90,10 @@ class AttemptEnded:
     footprint: Footprint | None = None
     true_imports: str = ""  # why it has to start again, with nothing imported ahead
 
+    @property
+    def message(self) -> str:
+        return self.record.message if self.record else self.reason
+
 
 @dataclass(frozen=True)
 class Touching:

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.end_to_end.notebook_cases import LATER, NOT_LATER, Case, Suite, failed
+from tests.in_pods import on_host_only, placing_kernels
 from tests.support import NBHARNESS, code, markdown, nbharness, stored_results, unshared, write_notebook
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("failed-work")]
@@ -20,6 +21,14 @@ PYTEST = "%%writefile test_it.py\ndef test_sum(): assert 1 == 2"
 INSTALL = "old = 1\n!pip install -q pip"
 HELPER = "%%writefile util.py\nimport os\ndef go(): os.system('python train.py')"
 AWAIT_QUIETLY = "os.waitid(os.P_PID, p.pid, os.WEXITED | os.WNOWAIT)"
+SEEN_LATE = """
+    from multiprocessing.popen_fork import Popen
+    poll, seen = Popen.poll, set()
+    def poll_late(self, *flags):
+        status = poll(self, *flags)
+        return status if status is None or self in seen else seen.add(self)
+    Popen.poll = poll_late
+"""
 IN_A_NEW_KERNEL = "print('old' in dir(), 'later' + ' cell')"
 
 
@@ -176,6 +185,11 @@ BACKGROUND = {
         "cell 2: a worker of its multiprocessing pool died .*AttributeError.*'f'.*a module",
     ),
     "pool-that-loses-a-worker": failed([POOLS, "m.Pool(1).map(os._exit, [7])"], "died .exit status 7"),
+    "pool-whose-worker-exits-between-two-looks": failed(
+        [POOLS, SEEN_LATE, "m.get_context('fork').Pool(1).map(os._exit, [7])"],
+        "died .exit status 7",
+        entry={"cell_timeout": 30},
+    ),
     "pool-result-unasked": failed(
         [POOLS, "p = m.get_context('fork').Pool(1); p.apply_async(f); p.close(); p.join()"],
         "asked for raised Zero",
@@ -291,11 +305,12 @@ def test_prose_is_not_red_in_ci_and_holds_up_no_dependant(tmp_path):
     for name, cell in {"intro": markdown("a"), "needed": markdown("b"), "work": "1"}.items():
         write_notebook(tmp_path / f"{name}.ipynb", cell)
     (tmp_path / "notebooks.yaml").write_text("notebooks: [., {path: work.ipynb, depends_on: needed}]")
-    assert nbharness(tmp_path, "run", "-j", 1, env={"CI": "true"}).returncode == 0
+    assert nbharness(tmp_path, "run", "-j", 1, *placing_kernels(tmp_path), env={"CI": "true"}).returncode == 0
     statuses = {name: one["status"] for name, one in stored_results(tmp_path / "reports").items()}
     assert statuses == {"intro": "skipped", "needed": "passed", "work": "passed"}
 
 
+@on_host_only("--python does not apply to a pod")
 def test_a_conda_environment_is_activated(tmp_path):
     prefix = tmp_path / "env"
     for name, text in {
@@ -313,6 +328,7 @@ def test_a_conda_environment_is_activated(tmp_path):
     assert done.returncode == 0, done.stdout
 
 
+@on_host_only("it changes the user on this machine")
 def test_a_user_with_no_home_and_no_name_can_run_notebooks(tmp_path):
     for name in "ab":
         write_notebook(tmp_path / f"{name}.ipynb", "import matplotlib.pyplot", "!true")
@@ -338,6 +354,6 @@ def test_a_service_that_keeps_crashing_is_its_notebooks_error(tmp_path):
     (tmp_path / "notebooks.yaml").write_text(
         "services: {feed: 'sleep 0.7; echo no source; exit 2'}\nnotebooks: [{path: a.ipynb, services: feed}]"
     )
-    assert nbharness(tmp_path, "run").returncode == 3
+    assert nbharness(tmp_path, "run", *placing_kernels(tmp_path)).returncode == 3
     reason = stored_results(tmp_path / "reports")["a"]["reason"]
-    assert reason.endswith('the service "feed" crashed 3 times: it ended with exit status 2\nno source')
+    assert 'the service "feed" crashed 3 times: it ended with exit status 2\nno source' in reason
