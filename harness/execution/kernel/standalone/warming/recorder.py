@@ -43,7 +43,7 @@ class Recorder:
         self._known: set[str] = set()  # of sys.modules
         self._finished: dict[str, Step | None] = dict.fromkeys(sys.modules)  # and not yet in the snapshot
         self._libraries = native.loaded()
-        self._clock = 0.0
+        self._clock, self._process = 0.0, os.getpid()
         self._lists: dict[str, list[Any]] = {}
         self._added: list[tuple[str, Any]] = []
 
@@ -53,6 +53,9 @@ class Recorder:
             return
         before, lists = fork_safety.State(self._shell), {k: list(v) for k, v in shared_lists().items()}
         self._known = set(sys.modules)
+        if self._process != os.getpid():  # what libraries do at a fork is no import's doing
+            self._process = os.getpid()
+            self._snapshot.alterations_by(Step(name))
         self._checkpoint(Step(""))
         self._loading.append(Record("", Step(name)))
         try:
