@@ -60,6 +60,7 @@ class WorkerConfig:
     scratch: Scratch
     layer_cache: Path
     launchers: tuple[LauncherSpec, ...] = ()
+    usual_threads: int | None = None  # the share that most kernels start with, unless that is the machine
     warm_ups: tuple[str, ...] = ()  # functions, as "module:name", to call before forking
     has_cluster: bool = False  # one is named, whether or not the selected notebooks use it
     shares_ray: bool = False

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from harness.baseline.reports import EarlierReport
 from harness.execution.job import LauncherSpec, WorkerConfig
 from harness.execution.kernel.warming import launchers_for
-from harness.execution.machine import count_gpus, this_machine
+from harness.execution.machine import count_gpus, this_machine, usable_cores
 from harness.execution.ray.messages import RaySettings
 from harness.execution.rpc.scratch import Scratch
 from harness.export.targets import plan_export
@@ -25,7 +25,7 @@ from harness.runner.start_event import start_event
 from harness.scheduling.estimates.history import History
 from harness.scheduling.estimates.sizing import tasks_for
 from harness.scheduling.forecast.concurrency import most_at_once
-from harness.scheduling.messages import NotebookRefused
+from harness.scheduling.messages import NotebookRefused, Task
 from harness.scheduling.room.machines import least_kernel
 
 if TYPE_CHECKING:
@@ -105,6 +105,7 @@ class Preparation:
             scratch,
             self.plan.state_folder / "layers",
             self._launchers,
+            max(usable_cores() // self._at_once, 1) if self._at_once > 1 else None,
             tuple(warm_ups),
             has_cluster=self.plan.cluster.is_named,
             assigns_gpus=bool(self.machine.gpus),
@@ -122,20 +123,29 @@ class Preparation:
             return launchers_for(self.runnable, self.plan.root, imports_ahead=False)
         return launchers
 
+    @property
+    def _tasks_to_run(self) -> list[Task]:
+        names = {notebook.name for notebook in self.runnable}
+        return [task for task in self.tasks if task.name in names]
+
+    @cached_property
+    def _at_once(self) -> int:
+        on_the_host = [task for task in self._tasks_to_run if task.kernel_pod is None]
+        return most_at_once(on_the_host, self.machine, self.options.jobs)
+
     def ray_settings(self) -> RaySettings | None:
         """None where Ray would have nothing to decide."""
         options, runnable = self.options, self.runnable
-        names = {notebook.name for notebook in runnable}
-        tasks = [task for task in self.tasks if task.name in names]
-        at_once = most_at_once([one for one in tasks if one.kernel_pod is None], self.machine, options.jobs)
         wants_gpus = any(notebook.gpus for notebook in runnable)
-        if not runnable or (at_once <= 1 and not wants_gpus and not options.ray_address):
+        if not runnable or (self._at_once <= 1 and not wants_gpus and not options.ray_address):
             return None
         paths = {path for one in runnable for path in (one.path, one.requirements_file) if path}
         return RaySettings(
             options.ray_address,
             self.machine,
-            needs=frozenset(size for task in tasks for size in (task.kernel, least_kernel(task))),
+            needs=frozenset(
+                size for task in self._tasks_to_run for size in (task.kernel, least_kernel(task))
+            ),
             folders=tuple({*map(os.path.dirname, paths), *(notebook.cwd for notebook in runnable)}),
             secret_variables=self.plan.secrets,
             masked_values=declared_values(self.plan),

@@ -133,6 +133,10 @@ CASES = {
     "draws": Case(
         "import random\nrandom.random()", ["import random; random.seed(1)", "import LIB; random.random()"]
     ),
+    "draws_from_numpy": Case(
+        "import numpy\nnumpy.random.rand(700)",
+        ["import numpy; numpy.random.seed(1)", "import LIB; numpy.random.rand()"],
+    ),
     "seeds": Case("import random\nrandom.seed(3)", ["import random, LIB; random.random()"], OWN),
     "at_exit": Case(
         "import atexit\natexit.register(int)",

@@ -23,6 +23,7 @@ from harness.execution.kernel.container import Container
 from harness.execution.kernel.environment import COVERAGE_FOLDER, Workspace
 from harness.execution.kernel.far_files import FarFiles, Places
 from harness.execution.kernel.fork import Fork
+from harness.execution.kernel.launchers import threads_for_imports
 from harness.execution.kernel.share import share_variables, users_threads
 from harness.execution.kernel.standalone import calls, gpu_memory, thread_pools
 from harness.execution.kernel.supervised import Ending, SupervisedProcess, Watcher
@@ -186,13 +187,13 @@ class Kernel:
                 data = far / data.name
             arguments = (self._job.cov, str(root), str(data))
             await self._try("its coverage was not measured", "measure_coverage", "start", *arguments)
-        if self._share:
+        if self._share or (self._fork and self._fork.modules):
             await self._follow_share()
 
     async def _follow_share(self) -> None:
         size = self._first_share or thread_pools.visible_cpus()
         ours = {name: value for name, value in self._ours.items() if name in thread_pools.VARIABLES}
-        arguments = (size, ours, THREADPOOLCTL)
+        arguments = (size, ours, threads_for_imports(self._context.config), THREADPOOLCTL)
         self._follows_share = await self._try(
             "its threads were not limited", "thread_pools", "start", *arguments
         )

@@ -36,7 +36,7 @@ class Fork:
     ) -> None:
         self._context, self._job, self._choice, self._env = context, job, choice, {**env, **share}
         self._reason_file = stem.with_suffix(".reason")
-        self._modules: tuple[str, ...] = ()
+        self.modules: tuple[str, ...] = ()  # that were imported ahead for it
         self.warnings: list[str] = []
 
     async def start(self, process: SupervisedProcess) -> bool:
@@ -52,8 +52,8 @@ class Fork:
             except LauncherRefused as why:
                 log.debug("%s is not forked with %s: %s", name, spec.modules, why)
                 continue
-            self._modules = tuple(module for module in spec.modules if module not in process.skipped)
-            log.debug("%s is forked with %s", name, self._modules)
+            self.modules = tuple(module for module in spec.modules if module not in process.skipped)
+            log.debug("%s is forked with %s", name, self.modules)
             for module in self._job.notebook.preload:
                 if why_not := process.skipped.get(module) or process.skipped.get(module.partition(".")[0]):
                     self.warnings.append(f"preload was not applied to {module}, since its import {why_not}")
@@ -76,7 +76,7 @@ class Fork:
             name for name in self._env if name not in users and self._env[name] != launchers_env.get(name)
         ]
         return {
-            "mended": [name for name in ours if name in _MENDED],
+            "mended": [name for name in _MENDED if name not in users],
             "unread": [*ours, *({VISIBLE_GPUS} - users)],
             "layer": self._choice.requirements is not None and self._choice.python,
             "requirements": self._choice.requirements or (),
@@ -84,7 +84,7 @@ class Fork:
         }
 
     def needs_true_imports(self, process: SupervisedProcess) -> str:
-        if self._modules and self._reason_file.exists():
+        if self.modules and self._reason_file.exists():
             return self._reason_file.read_text(errors="replace")
-        status = process.ended.result().status if self._modules and process.ended.done() else None
+        status = process.ended.result().status if self.modules and process.ended.done() else None
         return f"its kernel died ({describe_exit(status)})" if status and status in _CRASHES else ""

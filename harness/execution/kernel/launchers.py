@@ -13,6 +13,7 @@ from typing import Any
 
 from harness.execution.job import LauncherSpec, WorkerConfig
 from harness.execution.kernel.environment import interpreter_environment, startable, write_private
+from harness.execution.kernel.standalone.thread_pools import OPENMP
 from harness.model.plan import VISIBLE_GPUS
 
 LAUNCHER = str(Path(__file__).with_name("standalone") / "launcher.py")
@@ -59,7 +60,7 @@ class Launchers:
         with contextlib.ExitStack() as stack, contextlib.suppress(OSError):
             listeners = {spec: _listen(stack, path) for spec, path in paths.items()}
             plan = {
-                "tree": _tree(root, listeners, is_eager),
+                "tree": _tree(root, listeners, _variables_for_imports(config), is_eager),
                 "packages": sorted({name.partition(".")[0] for spec in specs for name in spec.modules}),
                 "project": os.path.realpath(config.project or config.root),
                 "table": str(config.table),
@@ -93,16 +94,27 @@ def _listen(stack: contextlib.ExitStack, path: Path) -> int:
     return listener.fileno()
 
 
-def _tree(spec: LauncherSpec, listeners: Mapping[LauncherSpec, int], is_eager: bool) -> dict[str, Any]:
+def threads_for_imports(config: WorkerConfig) -> int | None:
+    """Pools that are loaded at the right size need no resizing, which starts threads that spin."""
+    return None if OPENMP in os.environ else config.usual_threads
+
+
+def _variables_for_imports(config: WorkerConfig) -> dict[str, str | None]:
+    """With the cards in sight, a library that starts their runtime is sure to be noticed."""
+    threads = threads_for_imports(config)
+    return {VISIBLE_GPUS: os.environ.get(VISIBLE_GPUS), **({OPENMP: str(threads)} if threads else {})}
+
+
+def _tree(
+    spec: LauncherSpec, listeners: Mapping[LauncherSpec, int], env: dict[str, str | None], is_eager: bool
+) -> dict[str, Any]:
     """As standalone/warming/tree.py describes it."""
     branches = [other for other in listeners if other.parent == spec]
-    # With the cards in sight, a library that starts their runtime is sure to be noticed.
-    cards = {VISIBLE_GPUS: os.environ.get(VISIBLE_GPUS)}
     return {
         "listener": listeners[spec],
         "modules": spec.modules[len(spec.parent.modules) :] if spec.parent else (),
-        "env": cards | dict(spec.env),
+        "env": env | dict(spec.env),
         "users": spec.users,
         "is_eager": is_eager,
-        "branches": [_tree(one, listeners, is_eager and one is branches[0]) for one in branches],
+        "branches": [_tree(one, listeners, env, is_eager and one is branches[0]) for one in branches],
     }

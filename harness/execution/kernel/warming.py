@@ -125,7 +125,9 @@ def _branches(trunk: LauncherSpec, notebooks: Sequence[Notebook], costs: _Costs)
             members = [one for one in group if chosen in wants[one.name]]
             group = [one for one in group if chosen not in wants[one.name]]
             shared = set.intersection(*({*wants[one.name]} for one in members)) - {*parent.modules}
-            added = tuple(name for name in wants[members[0].name] if name in shared)
+            first = chosen.partition(".")[0]
+            ordered = sorted(wants[members[0].name], key=lambda name: name.partition(".")[0] != first)
+            added = tuple(name for name in ordered if name in shared)
             branch = replace(
                 parent,
                 env=frozenset.intersection(*(frozenset(one.env.items()) for one in members)),

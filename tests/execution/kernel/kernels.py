@@ -21,11 +21,11 @@ _keys = itertools.count()
 
 
 @contextlib.contextmanager
-def machine(root, *notebooks):
+def machine(root, *notebooks, usual_threads=None):
     """The context that an attempt gets from an agent with the launchers for these notebooks."""
     specs = launchers_for(notebooks, root, imports_ahead=True)
     with contextlib.closing(ScratchOwner()) as owner:
-        config = WorkerConfig(root, root / "reports", owner.scratch, root / "layers", specs)
+        config = WorkerConfig(root, root / "reports", owner.scratch, root / "layers", specs, usual_threads)
         launchers = Launchers(config)
         try:
             yield Context(config, launchers.sockets, print, None)

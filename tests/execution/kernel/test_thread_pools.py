@@ -33,7 +33,9 @@ def context(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in (*VARIABLES, "OPENBLAS_NUM_THREADS"):
             patch.delenv(name, raising=False)
-        with machine(tmp_path_factory.mktemp("pools"), notebook(preload=PRELOAD)) as made:
+        with machine(
+            tmp_path_factory.mktemp("pools"), notebook(preload=PRELOAD), usual_threads=MANY + 2
+        ) as made:
             yield made
 
 
@@ -72,7 +74,7 @@ def test_pools_start_at_the_share_and_follow_it_in_the_middle_of_a_cell(context,
 def test_a_kernel_that_had_the_whole_machine_shrinks_but_keeps_what_a_cell_chose(context):
     async def work():
         async with kernel_of(context, notebook(preload=PRELOAD), threads=visible_cpus()) as kernel:
-            await evaluate(kernel, LOOK)
+            assert await evaluate(kernel, LOOK) == {"blas": [visible_cpus()], "openmp": [visible_cpus()]}
             assert await evaluate(kernel, "'OMP_NUM_THREADS' in os.environ") is False
             await evaluate(kernel, f"threadpoolctl.threadpool_limits({MANY}, 'blas');")
             await evaluate(kernel, "%env RAYON_NUM_THREADS=7")

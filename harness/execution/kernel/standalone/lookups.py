@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
 import sys
 from importlib.machinery import FileFinder
+from stat import S_ISLNK
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -76,6 +79,7 @@ def _report_imports() -> None:
 
     finder.find_spec = report
     _spare_stats_of_installed_files()
+    _spare_walks_to_installed_files()
     _keep_quiet(finder, "_fill_cache", "path")
     for module in ("importlib.metadata", "importlib_metadata"):
         load_standalone("import_hooks").after(
@@ -93,6 +97,29 @@ def _spare_stats_of_installed_files() -> None:
         return stat(path, dir_fd=_UNWATCHED_FOLDER) if is_spared else plain(path)
 
     machinery._path_stat = path_stat
+
+
+def _spare_walks_to_installed_files() -> None:
+    """For a traceback, `inspect` resolves each module's path, with a call for every folder on the way."""
+    plain, stat, folders = os.path.realpath, os.stat, {}
+
+    @functools.wraps(plain)
+    def realpath(filename: Any, **keywords: Any) -> Any:
+        if type(filename) is str and filename.endswith(".py") and not keywords and _is_installed(filename):
+            folder, name = os.path.split(filename)
+            with contextlib.suppress(OSError, ValueError):
+                if not S_ISLNK(stat(filename, dir_fd=_UNWATCHED_FOLDER, follow_symlinks=False).st_mode):
+                    return os.path.join(real_folder(folder), name)
+        return plain(filename, **keywords)
+
+    def real_folder(folder: str) -> str:
+        if folder not in folders:
+            above, name = os.path.split(folder)
+            is_plain = name not in ("", ".", "..") and not os.path.islink(folder)
+            folders[folder] = os.path.join(real_folder(above), name) if is_plain else plain(folder)
+        return str(folders[folder])
+
+    vars(os.path)["realpath"] = realpath
 
 
 def _keep_quiet(owner: Any, method: str, folder: str) -> None:

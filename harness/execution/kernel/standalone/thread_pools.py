@@ -92,6 +92,10 @@ class Pools:
         for name in VARIABLES:
             if self._is_ours(name) and not (name == NUMBA and self._numba_is_loaded):
                 os.environ[name] = self.ours[name] = str(size)
+        self.fit_loaded(earlier)
+
+    def fit_loaded(self, earlier: set[int]) -> None:
+        size = self.size
         try:
             cores = importlib.import_module("psutil").cpu_count(logical=False)
         except ImportError:
@@ -164,8 +168,11 @@ class Pools:
 _pools: list[Pools] = []
 
 
-def start(size: int, ours: dict[str, str], threadpoolctl: str) -> None:
-    """`ours` are the variables that the harness set. `threadpoolctl` is the path of its one file."""
+def start(size: int, ours: dict[str, str], loaded_at: int | None, threadpoolctl: str) -> None:
+    """`ours` are the variables that the harness set, and `threadpoolctl` is the path of its one file.
+
+    `loaded_at` is the size of the pools that a launcher has loaded, if it had a limit.
+    """
     pools = Pools(size, ours, threadpoolctl)
     _pools.append(pools)
     hooks = load_standalone("import_hooks")
@@ -178,8 +185,8 @@ def start(size: int, ours: dict[str, str], threadpoolctl: str) -> None:
     sys.modules["IPython"].get_ipython().events.register("pre_run_cell", pools.before_cell)
     if hooks.hidden:
         hooks.hidden.variables.ours.append(pools.ours)
-        if ours and hooks.hidden.records:  # a launcher has loaded them with no limit
-            pools.fit({visible_cpus()})
+        if hooks.hidden.records and (earlier := loaded_at or visible_cpus()) != size:
+            pools.fit_loaded({earlier})
 
 
 def resize(size: int) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import builtins
 import contextlib
-import copy
 import io
 import logging
 import os
@@ -20,11 +19,11 @@ from typing import Any
 
 from ..watching.zones import INSTALLED, WATCHED, Zones
 from .alterations import replaced
+from .draws import Draws
 from .journal import KUBECONFIG_CONSTANT, Journal, Unforkable, is_in_packages, is_standard, names_in, state_of
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _register = atexit.register
-_MOST_DRAWS = 2000
 _NOT_FILES = ("/dev/", "/proc/", "/sys/")
 # They resolve every name of a source file, such as "<string>", or are mended in each kernel.
 _INDIFFERENT_TO_THE_FOLDER = ("inspect", "linecache", "multiprocessing.process", "tempfile")
@@ -86,7 +85,7 @@ class Effects:
 
     @contextlib.contextmanager
     def noted(self) -> Iterator[None]:
-        self._random_state = random.getstate()
+        self._draws = Draws()
         tempfile.gettempdir()  # which writes a file to find out
         hooks = *self._spies(), *self._methods(), (atexit, "register", self._at_exit)
         with replaced(*hooks), self._warnings():
@@ -97,17 +96,9 @@ class Effects:
                 self._is_noting = False
 
     def note_draws(self) -> None:
-        """A notebook that has set a seed gets other numbers after an import that takes some."""
-        if (state := random.getstate()) != self._random_state:
-            generator = copy.copy(random._inst)
-            generator.setstate(self._random_state)
-            self._random_state = state
-            for words in range(1, _MOST_DRAWS):
-                generator.getrandbits(32)
-                if generator.getstate() == state:
-                    return self.repeat("draws", words)
-            self.refuse("seeds `random`")
-        return None
+        with self.unnoted():
+            for module, words in self._draws.since_last_time():
+                self.repeat("draws", module, words)
 
     def _guarded(self, before: Callable[..., Any]) -> Callable[..., Any]:
         def guarded(*arguments: Any, **keywords: Any) -> Any:

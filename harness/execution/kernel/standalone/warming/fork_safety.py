@@ -56,8 +56,6 @@ class State:
             "the locale": locale.setlocale(locale.LC_ALL),
             "how cells are run": self._shell.callbacks(),
         }
-        if "numpy.random" in sys.modules:
-            settings["NumPy's random state"] = repr(sys.modules["numpy.random"].get_state())
         if "torch" in sys.modules:
             settings["torch's random state"] = sys.modules["torch"].initial_seed()
         return settings

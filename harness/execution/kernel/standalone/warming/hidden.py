@@ -11,7 +11,6 @@ import contextlib
 import glob
 import logging
 import os
-import random
 import re
 import signal
 import sys
@@ -20,6 +19,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from . import native
+from .draws import draw
 from .journal import KUBECONFIG_CONSTANT, Journal, Record, Step, finding, names_in, shared_lists, state_of
 
 _bootstrap: Any = sys.modules["importlib._bootstrap"]
@@ -251,8 +251,9 @@ class Hidden:
     def _has_own_handlers(self) -> bool:
         return any(("handlers", one) not in self._journal.additions for one in logging.root.handlers)
 
-    def draws(self, words: int, _: int) -> None:
-        random.getrandbits(32 * words)
+    def draws(self, module: str, words: int, _: int) -> None:
+        record = self._journal.records.get(module)
+        draw(module, words, record.modules[module] if record else sys.modules[module])
 
     def sets_level(self, logger: logging.Logger, level: int, _: int) -> None:
         logger.setLevel(level)

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from typing import Any
 
-from . import layer, timing
+from . import layer, native, timing
 from .hidden import Hidden, Variables
 from .journal import Journal, Unforkable
 from .recorder import Recorder
@@ -29,7 +29,10 @@ class WarmKernel:
         self._recorder = self._recorder or Recorder(
             self.journal, self._shell, plan["project"], set(plan["packages"])
         )
+        is_new = module not in sys.modules
         self._recorder.load(module)
+        if is_new and module == "torch":
+            native.skip_exit_handlers_of_torch(record.step for record in self.journal.records.values())
 
     def prepare(self, request: dict[str, Any]) -> str:
         """In the supervisor. Return why this kernel can't be forked from here, if so."""

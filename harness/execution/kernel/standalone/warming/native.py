@@ -1,13 +1,16 @@
-"""Native libraries read variables unseen, as they are loaded. One that has a variable's name may read it."""
+"""The native libraries that an import loads."""
 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import mmap
 import os
 import struct
 from collections.abc import Iterable
+
+from .journal import Step
 
 
 def loaded() -> set[str]:
@@ -18,6 +21,7 @@ def loaded() -> set[str]:
 
 
 def naming(variable: str, libraries: Iterable[str]) -> str | None:
+    """They read variables unseen, as they are loaded. One that holds a variable's name may read it."""
     return next((library for library in libraries if _names(library, os.fsencode(variable))), None)
 
 
@@ -45,3 +49,15 @@ def _constants(data: mmap.mmap) -> tuple[int, int]:
         if data[(at := sections[of_names][1] + name) : at + 8] == b".rodata\0":
             return start - 1, start + length
     return 0, len(data)
+
+
+def skip_exit_handlers_of_torch(steps: Iterable[Step]) -> None:
+    """They take a fifth of a second to unregister its operators, and its own workers exit without them.
+
+    C runs exit handlers backwards, so those of libraries that are loaded from now on still run.
+    """
+    if {step.package for step in steps if step.libraries} <= {"numpy", "torch"}:
+        with contextlib.suppress(AttributeError):  # only glibc has on_exit
+            libc = ctypes.CDLL(None)
+            libc.on_exit(libc["_exit"], None)
+            libc["__cxa_atexit"](libc.fflush, None, None)

@@ -50,7 +50,6 @@ class Branch:
     def serve(self) -> socket.socket:
         """Returns only in a fork, which supervises that caller's kernel."""
         self._begin()
-        forks = 0
         while True:
             plan = self._plan
             busy = [id(branch) for branch, _ in self._running.values()]
@@ -64,9 +63,6 @@ class Branch:
             elif plan["listener"] in waiting:
                 if caller := self._fork_supervisor():
                     return caller
-                if (forks := forks + 1) == 2:  # a traceback has `inspect` resolve every module's path
-                    with contextlib.suppress(Exception):
-                        sys.modules["inspect"].getmodule(compile("", "<none>", "exec"), "<none>")
             elif waiting:
                 self._fork_branch(next(one for one in idle if waiting[0] in listeners_of(one)))
 
