@@ -1,5 +1,6 @@
 """Finds what is well formed, yet refers to nothing or clashes: cell rules, ports, inputs and paired files."""
 
+import glob
 import os
 import shlex
 from collections import defaultdict
@@ -124,8 +125,15 @@ def drifted_pair_notes(notebooks: Iterable[Notebook], catalogue: Catalogue) -> l
 
 
 def _may_be_paired(path: str, catalogue: Catalogue) -> bool:
-    """jupytext is slow to import, so it is asked only about files that mention it."""
-    return not is_ipynb(path) or "jupytext" in (catalogue.sources.notebook(path) or {}).get("metadata", {})
+    """jupytext is slow to import, so it is asked only about files that mention it and may have a twin."""
+    if not is_ipynb(path):
+        return True
+    settings = (catalogue.sources.notebook(path) or {}).get("metadata", {}).get("jupytext")
+    formats = settings.get("formats") if isinstance(settings, dict) else None
+    if isinstance(formats, str) and "/" not in formats:  # the twin has the same folder, and begins the same
+        file = catalogue.tree.root / path
+        return len(list(file.parent.glob(f"{glob.escape(file.name.partition('.')[0])}*"))) > 1
+    return settings is not None
 
 
 def _shared_code(notebook: dict[str, Any]) -> list[str]:

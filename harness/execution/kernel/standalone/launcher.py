@@ -179,6 +179,22 @@ def skip_teardown_of(modules: dict[str, object]) -> None:
         sys.modules.pop(name, None)
 
 
+class LastAct:
+    """Python drops it once the modules are torn down, and would then only free its own memory, slowly."""
+
+    def __init__(self) -> None:
+        self._streams: Any = sys.__stdout__, sys.__stderr__
+        self._collect, self._exit = gc.collect, ctypes.PyDLL(None).exit
+
+    def __del__(self) -> None:
+        try:
+            self._collect()
+            for stream in self._streams:
+                stream.flush()
+        finally:
+            self._exit(0)  # C's, which runs its exit handlers
+
+
 def serve(plan: dict[str, Any], lifeline: int, agent: int) -> list[str]:
     """Returns only in a new kernel's process, with its arguments."""
     process_tree.die_with_parent(agent)
@@ -226,6 +242,7 @@ def main() -> None:
     # run_module would put this file back as __main__, before the notebook's exit handlers run.
     sys.modules["__main__"] = types.ModuleType("__main__")
     runpy._run_module_as_main("ipykernel_launcher")  # type: ignore[attr-defined]
+    vars(sys)["nbharness_last_act"] = LastAct()
 
 
 if __name__ == "__main__":

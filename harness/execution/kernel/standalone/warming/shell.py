@@ -125,6 +125,7 @@ class EarlyShell:
             app.init_kernel()
             self._shell.kernel = self._shell.parent = app.kernel
 
+        app.init_heartbeat = lambda: None  # nobody listens to it, and it takes three threads
         base.initialize, app.init_io, app.init_kernel = take_arguments, init_io, init_kernel
 
     def _move_in(self) -> None:
