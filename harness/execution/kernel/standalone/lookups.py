@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import os
 import sys
 from importlib.machinery import FileFinder
-from stat import S_ISLNK
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.execution.kernel.standalone.calls import load as load_standalone
 
 _MESSAGE = "/dev/null/nbharness/"  # see watching/watcher.py. With nobody watching, there is no such file
-_UNWATCHED_FOLDER = 0x7FFFFFF0  # see watching/seccomp.py
 _STANDARD = os.path.dirname(os.__file__)
 _access = os.access  # a notebook may mock it
 
@@ -78,48 +74,12 @@ def _report_imports() -> None:
         return find_spec(self, name, *target, **keywords)
 
     finder.find_spec = report
-    _spare_stats_of_installed_files()
-    _spare_walks_to_installed_files()
+    load_standalone("spared_calls").install(_is_installed)
     _keep_quiet(finder, "_fill_cache", "path")
     for module in ("importlib.metadata", "importlib_metadata"):
         load_standalone("import_hooks").after(
             module, lambda one: _keep_quiet(one.FastPath, "children", "root")
         )
-
-
-def _spare_stats_of_installed_files() -> None:
-    """They are most of an import's calls. Opening the module's bytecode still shows its package."""
-    machinery: Any = sys.modules["importlib._bootstrap_external"]
-    plain, stat = machinery._path_stat, os.stat
-
-    def path_stat(path: Any) -> Any:
-        is_spared = type(path) is str and path.startswith("/") and _is_installed(path)
-        return stat(path, dir_fd=_UNWATCHED_FOLDER) if is_spared else plain(path)
-
-    machinery._path_stat = path_stat
-
-
-def _spare_walks_to_installed_files() -> None:
-    """For a traceback, `inspect` resolves each module's path, with a call for every folder on the way."""
-    plain, stat, folders = os.path.realpath, os.stat, {}
-
-    @functools.wraps(plain)
-    def realpath(filename: Any, **keywords: Any) -> Any:
-        if type(filename) is str and filename.endswith(".py") and not keywords and _is_installed(filename):
-            folder, name = os.path.split(filename)
-            with contextlib.suppress(OSError, ValueError):
-                if not S_ISLNK(stat(filename, dir_fd=_UNWATCHED_FOLDER, follow_symlinks=False).st_mode):
-                    return os.path.join(real_folder(folder), name)
-        return plain(filename, **keywords)
-
-    def real_folder(folder: str) -> str:
-        if folder not in folders:
-            above, name = os.path.split(folder)
-            is_plain = name not in ("", ".", "..") and not os.path.islink(folder)
-            folders[folder] = os.path.join(real_folder(above), name) if is_plain else plain(folder)
-        return str(folders[folder])
-
-    vars(os.path)["realpath"] = realpath
 
 
 def _keep_quiet(owner: Any, method: str, folder: str) -> None:

@@ -56,6 +56,9 @@ def _program() -> bytes:
         if name == "newfstatat":  # which is also how glibc asks about a file that is open already
             steps += [step(_IF_EQUAL, number, 0, 6), step(_LOAD, 40), step(_IF_EQUAL, _AT_EMPTY_PATH, 3)]
             steps += [step(_LOAD, 16), step(_IF_EQUAL, _UNWATCHED_FOLDER, 1), notify, allow]
+        elif name == "openat":
+            steps += [step(_IF_EQUAL, number, 0, 4), step(_LOAD, 16), step(_IF_EQUAL, _UNWATCHED_FOLDER, 1)]
+            steps += [notify, allow]
         else:
             steps += [step(_IF_EQUAL, number, 0, 1), notify]
     return b"".join([*steps, allow])

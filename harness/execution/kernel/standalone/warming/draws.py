@@ -1,0 +1,53 @@
+"""An import may take random numbers, as JAX's does. A notebook that has set a seed then gets other ones."""
+
+from __future__ import annotations
+
+import copy
+import random
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from .journal import Unforkable
+
+MOST_WORDS = 2000
+
+
+class Draws:
+    """Follows the global generators of `random` and NumPy. Both are Mersenne Twisters."""
+
+    def __init__(self) -> None:
+        self._states = _states()
+
+    def since_last_time(self) -> Iterator[tuple[str, int]]:
+        """Each generator that has been used, and how many words of 32 bits it has given."""
+        before, self._states = self._states, _states()
+        for module, state in before.items():
+            if (now := self._states.get(module, state)) != state:
+                yield module, _words_between(_as_pythons(state), _as_pythons(now), module)
+
+
+def draw(module: str, words: int, numpy_random: Any) -> None:
+    random.getrandbits(32 * words) if module == "random" else numpy_random.bytes(4 * words)
+
+
+def _states() -> dict[str, Any]:
+    states: dict[str, Any] = {"random": random.getstate()[1]}
+    if get_state := getattr(sys.modules.get("numpy.random"), "get_state", None):
+        _, key, position, *_ = get_state()
+        states["numpy.random"] = key.tobytes(), position
+    return states
+
+
+def _as_pythons(state: Any) -> tuple[int, ...]:
+    return (*memoryview(state[0]).cast("I"), state[1]) if isinstance(state[0], bytes) else tuple(state)
+
+
+def _words_between(before: tuple[int, ...], after: tuple[int, ...], module: str) -> int:
+    generator = copy.copy(random._inst)
+    generator.setstate((3, before, None))
+    for words in range(1, MOST_WORDS):
+        generator.getrandbits(32)
+        if generator.getstate()[1] == after:
+            return words
+    raise Unforkable(f"seeds {module}")
