@@ -11,16 +11,12 @@ if TYPE_CHECKING:
     from harness.execution.kernel.standalone.calls import load as load_standalone
 
 _MESSAGE = "/dev/null/nbharness/"  # see watching/watcher.py. With nobody watching, there is no such file
-_STANDARD = os.path.dirname(os.__file__)
 _access = os.access  # a notebook may mock it
+_is_installed = load_standalone("spared_calls").is_installed
 
 
 def _tell(*words: str) -> None:
     _access((_MESSAGE + "\n".join(words)).encode(errors="replace").replace(b"\0", b""), os.F_OK)
-
-
-def _is_installed(path: str) -> bool:
-    return path.startswith(_STANDARD) or "/site-packages" in path or "/dist-packages" in path
 
 
 def watch(shell: Any) -> None:
@@ -74,7 +70,7 @@ def _report_imports() -> None:
         return find_spec(self, name, *target, **keywords)
 
     finder.find_spec = report
-    load_standalone("spared_calls").install(_is_installed)
+    load_standalone("spared_calls").install()
     _keep_quiet(finder, "_fill_cache", "path")
     for module in ("importlib.metadata", "importlib_metadata"):
         load_standalone("import_hooks").after(

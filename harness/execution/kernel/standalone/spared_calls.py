@@ -8,25 +8,33 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable
 from io import FileIO
 from types import ModuleType
 from typing import Any
 
 _UNWATCHED_FOLDER = 0x7FFFFFF0  # see watching/seccomp.py
 _PACKAGE = re.compile(r".*-packages/(?:__pycache__/)?\w+")
+_STANDARD, _HELPERS = os.path.dirname(os.__file__), os.path.dirname(__file__)
 _stat, _open = os.stat, os.open  # a notebook may mock them
 
 
-def install(is_installed: Callable[[str], bool]) -> None:
-    def is_spared(path: Any) -> bool:
-        return type(path) is str and path.startswith("/") and is_installed(path)
-
-    _spare_imports(is_spared)
-    _spare_tracebacks(is_spared)
+def is_installed(path: str) -> bool:
+    return path.startswith(_STANDARD) or "/site-packages" in path or "/dist-packages" in path
 
 
-def _spare_imports(is_spared: Callable[[Any], bool]) -> None:
+def is_spared(path: Any) -> bool:
+    return type(path) is str and path.startswith("/") and (is_installed(path) or path.startswith(_HELPERS))
+
+
+def install() -> None:
+    """A forked kernel has it from its start."""
+    if vars(sys.modules["inspect"])["os"] is os:
+        _spare_imports()
+        for module in ("inspect", "linecache"):
+            spare(sys.modules[module])
+
+
+def _spare_imports() -> None:
     """The watcher still sees the first file of each package being opened."""
     machinery: Any = sys.modules["importlib._bootstrap_external"]
     plain_stat, plain_data = machinery._path_stat, machinery.FileLoader.get_data
@@ -46,8 +54,8 @@ def _spare_imports(is_spared: Callable[[Any], bool]) -> None:
     machinery._path_stat, machinery.FileLoader.get_data = path_stat, get_data
 
 
-def _spare_tracebacks(is_spared: Callable[[Any], bool]) -> None:
-    """For one, `inspect` resolves the path of every module, with a call for each folder on the way."""
+def spare(module: ModuleType) -> None:
+    """For one that resolves the path of every loaded file, as `inspect` does for a traceback."""
 
     def facts(path: Any, follows: bool = True) -> os.stat_result:
         return _stat(path, dir_fd=_UNWATCHED_FOLDER if is_spared(path) else None, follow_symlinks=follows)
@@ -72,9 +80,7 @@ def _spare_tracebacks(is_spared: Callable[[Any], bool]) -> None:
     def realpath(path: Any) -> Any:
         return installed_path(path) if is_spared(path) else os.path.realpath(path)
 
-    own_os = _except(os, stat=facts, path=_except(os.path, exists=exists, realpath=realpath))
-    for module in ("inspect", "linecache"):
-        vars(sys.modules[module])["os"] = own_os
+    vars(module)["os"] = _except(os, stat=facts, path=_except(os.path, exists=exists, realpath=realpath))
 
 
 def _except(module: ModuleType, **changes: Any) -> ModuleType:

@@ -120,7 +120,10 @@ class Pools:
         if self._numba_has_threads:
             yield "numba", sys.modules["numba.np.ufunc.parallel"].get_num_threads(), self._resize_numba
         was_set = SET_BY_THREADPOOLCTL in os.environ
-        controller = load_standalone("threadpoolctl", self._threadpoolctl).ThreadpoolController()
+        load_standalone("spared_calls").spare(
+            threadpoolctl := load_standalone("threadpoolctl", self._threadpoolctl)
+        )
+        controller = threadpoolctl.ThreadpoolController()
         if not was_set:
             os.environ.pop(SET_BY_THREADPOOLCTL, None)
         for library in controller.lib_controllers:

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from typing import Any
 
+from .. import spared_calls
 from . import layer, native, timing
 from .hidden import Hidden, Variables
 from .journal import Journal, Unforkable
@@ -70,5 +71,6 @@ class WarmKernel:
             layer.enter(python)
         if self._shell:
             self._shell.enter_kernel()
+        spared_calls.install()
         self._hidden.hide()
         timing.intercept(self._hidden)
