@@ -24,6 +24,8 @@ FAKE_DRIVER += "int cuDeviceGetCount(int *n) { return started ? 0 : 3; }"
 LOADS = "import ctypes, os\nnative = ctypes.CDLL(os.path.dirname(__file__) + '/{}')\n"
 SWITCH = LOADS.format("libswitch.so") + "value = ctypes.c_int.in_dll(native, 'is_set').value"
 READS = "import os\nvalue = os.environ.get('MODE')"
+IGNORES = "import warnings\nwarnings.simplefilter('ignore', FutureWarning)"
+COPIES = "import os\nvalue = os.environ.copy().get('mode'.upper())"
 SHOW = "import LIB; print(LIB.value)"
 
 
@@ -36,6 +38,7 @@ class Case:
     start: str = WARM
     entry: dict = field(default_factory=dict)
     files: dict = field(default_factory=dict)  # beside the notebook
+    base: str = ""  # a second installed module, LIB_base
     status: str = "passed"
 
 
@@ -69,6 +72,41 @@ CASES = {
         ["import logging; logging.basicConfig(level='INFO')", "import LIB"],
         AGAIN,
     ),
+    "adds_a_filter_that_python_has": Case(
+        "import warnings\nwarnings.simplefilter('ignore', DeprecationWarning)",
+        [
+            "import warnings; warnings.simplefilter('error')",
+            "import LIB; warnings.warn(DeprecationWarning())",
+        ],
+    ),
+    "adds_a_filter_that_another_has": Case(
+        IGNORES, ["import LIB, warnings; warnings.warn(FutureWarning('hm'))"], base=IGNORES
+    ),
+    "filters_for_a_while": Case(
+        "import warnings\nwith warnings.catch_warnings():\n    warnings.simplefilter('ignore'); import wave",
+        ["import LIB, warnings; warnings.warn('hm')"],
+    ),
+    "logger_silenced": Case(
+        "import logging\nlogging.getLogger('x').warning('hello')",
+        ["import logging; logging.getLogger('x').setLevel('ERROR')", "import LIB"],
+        AGAIN,
+    ),
+    "logs_and_sets_a_level": Case(
+        "import logging\nlog = logging.getLogger('x'); log.info('hello'); log.setLevel('INFO')",
+        ["import logging; print(logging.getLogger('x').level)", "import LIB; LIB.log.level"],
+    ),
+    "loggers_disabled": Case(
+        "import logging\nlog = logging.getLogger('x')",
+        [
+            "import logging.config; logging.config.dictConfig({'version': 1})",
+            "import LIB; LIB.log.error('a')",
+        ],
+        AGAIN,
+    ),
+    "handler_captured": Case(
+        "import logging\nlog = logging.getLogger('x'); log.addHandler(logging.StreamHandler())",
+        ["%%capture\nimport LIB", "LIB.log.error('a')"],
+    ),
     "sets_up_logging": Case(
         "import logging\nlogging.basicConfig(level='INFO', format='> %(message)s')",
         ["import logging; logging.getLogger('x').info('a')", "import LIB; logging.info('b')"],
@@ -79,6 +117,19 @@ CASES = {
     ),
     "asks_ipython": Case(
         "value = type(get_ipython()).__name__, 'IPKernelApp' in get_ipython().config", [SHOW]
+    ),
+    "asks_for_its_program": Case("import sys\nvalue = sys.argv[0]", [SHOW]),
+    "asks_for_the_loop": Case(
+        "import asyncio\ntry: value = bool(asyncio.get_running_loop())\nexcept RuntimeError: value = 0",
+        [SHOW],
+        OWN,
+    ),
+    "opens_a_comm": Case("import comm\nvalue = bool(comm.create_comm().kernel)", [SHOW], OWN),
+    "adds_a_magic": Case(
+        "get_ipython().register_magic_function(print, magic_name='hi')",
+        ["%hi", "import LIB"],
+        OWN,
+        status="failed",
     ),
     "displays": Case("display('hello')", ["import LIB"], OWN),
     "variable_in_a_cell": Case(
@@ -94,6 +145,14 @@ CASES = {
         ["%env OPT_X=1", SHOW],
         AGAIN,
     ),
+    "prefix_in_a_name": Case(
+        "import os\ndef get(name):\n    start = name.upper()\n"
+        "    return [one for one, _ in os.environ.items() if one.startswith(start)]\nvalue = get('opt')",
+        ["%env OPT_X=1", SHOW],
+        AGAIN,
+    ),
+    "copies_variables": Case(COPIES, ["%env MODE=a", SHOW], AGAIN),
+    "copies_the_same_variables": Case(COPIES, [SHOW]),
     "sets_a_variable": Case(
         "import os\nos.environ['MADE'] = '1'", ["!echo ${MADE:-unset}", "import LIB", "!echo $MADE"]
     ),
@@ -116,6 +175,57 @@ CASES = {
         ["import sys, types; sys.modules['fractions'] = types.SimpleNamespace(Fraction=4)", SHOW],
         AGAIN,
     ),
+    "stub_for_a_missing_module": Case(
+        "try: from LIB_extra import value\nexcept ImportError: value = 0",
+        ["import sys, types; sys.modules['LIB_extra'] = types.SimpleNamespace(value=4)", SHOW],
+        AGAIN,
+    ),
+    "name_set_first": Case(
+        "from LIB_base import value", ["import LIB_base; LIB_base.value = 5", SHOW], AGAIN, base="value = 1"
+    ),
+    "attribute_set_first": Case(
+        "import LIB_base\nvalue = LIB_base.n", ["import LIB_base; LIB_base.n = 5", SHOW], AGAIN, base="n = 1"
+    ),
+    "other_name_set_first": Case(
+        "from LIB_base import value", ["import LIB_base; LIB_base.n = 5", SHOW], base="value = n = 1"
+    ),
+    "reloaded": Case(
+        "from LIB_base import *",
+        ["import LIB_base, importlib; importlib.reload(LIB_base)", "import LIB; LIB.table is LIB_base.table"],
+        AGAIN,
+        base="table = {}",
+    ),
+    "purged": Case(
+        "import LIB_base as base",
+        ["import LIB_base, sys; del sys.modules['LIB_base']", "import LIB; LIB.base is LIB_base"],
+        AGAIN,
+        base="table = {}",
+    ),
+    "adds_to_lists": Case(
+        "import LIB_base as base\nbase.extra = 1; base.__all__ += ['extra']; base.plugins.append(2)",
+        [
+            "from LIB_base import *; print(plugins)",
+            "import LIB; from LIB_base import *; print(plugins, extra)",
+        ],
+        base="plugins = [1]\n__all__ = ['plugins']",
+    ),
+    "sets_a_nested_option": Case(
+        "import LIB_base\nLIB_base._options['display']['rows'] = 4",
+        ["from LIB_base import _options; print(_options)", "import LIB; _options"],
+        base="_options = {'display': {'rows': 60}}",
+    ),
+    "its_dependency_comes_first": Case(
+        "import LIB_base, yaml\nLIB_base.table['rocket'] = 1",
+        ["import LIB_base, yaml; print(LIB_base.table)", "import LIB; LIB_base.table"],
+        base="table = {}",
+    ),
+    "sets_numpys_errors": Case(
+        "import numpy\nnumpy.seterr(all='raise')", ["import numpy; numpy.geterr()", "import LIB"], OWN
+    ),
+    "makes_a_database": Case(
+        "import sqlite3\nsqlite3.connect('x.db').close()", ["import LIB, os; os.path.exists('x.db')"], OWN
+    ),
+    "writes_natively": Case("import io\nio.FileIO('made', 'w').close()", ["import LIB", "!ls made"], OWN),
     "settings_file": Case("import os\nvalue = os.path.exists('rc')", [SHOW], OWN, files={"rc": ""}),
     "settings_file_later": Case("import os\nvalue = os.path.exists('rc')", ["!touch rc", SHOW], AGAIN),
     "working_folder": Case("import os\nvalue = os.path.basename(os.getcwd())", [SHOW], OWN),
@@ -205,6 +315,8 @@ def site(tmp_path_factory):
     folder.mkdir()
     for name, case in CASES.items():
         (folder / f"lib_{name}.py").write_text(case.library.replace("LIB", f"lib_{name}") + MARK)
+        if case.base:
+            (folder / f"lib_{name}_base.py").write_text(case.base)
     for name, source in {
         "libswitch.so": NATIVE,
         "libswitch2.so": NATIVE,
@@ -238,7 +350,8 @@ def runs(site, tmp_path_factory):
             )
             for file, text in case.files.items():
                 (folder / name / file.replace("LIB", own)).write_text(text)
-            entries.append({"name": name, "path": f"{name}/n.ipynb", "preload": [own], **case.entry})
+            preload = [f"{own}_base", own] if case.base else [own]
+            entries.append({"name": name, "path": f"{name}/n.ipynb", "preload": preload, **case.entry})
         write_registry(folder, {"notebooks": entries})
         return folder, run_in(folder, site, "--gpus", 1, *flags)
 
@@ -299,3 +412,19 @@ def test_imports_are_found_with_no_configuration_and_reach_only_who_wants_them(t
     ]
     second = run_in(project, site, "-j", 1)
     assert [name for name in second if second[name]["start"] != WARM] == ["6_forgot", "6_too_soon"]
+
+
+def test_what_only_pythonpath_finds_is_left_to_the_kernel_unless_it_is_preloaded(tmp_path):
+    loose, project = tmp_path / "scripts", tmp_path / "project"
+    loose.mkdir()
+    libraries = {"settings": "", "asked": "", "weights": "import random\nvalue = random.random()"}
+    for name, source in libraries.items():
+        (loose / f"{name}.py").write_text(source + MARK)
+        for letter in "abc":
+            write_notebook(project / f"{name}_{letter}.ipynb", f"import {name}", TELL.replace("LIB", name))
+    entries = [{"path": f"{name}_*.ipynb", "preload": [name] * (name != "settings")} for name in libraries]
+    write_registry(project, {"notebooks": entries})
+
+    results = run_in(project, loose, "-j", 1)
+    assert [name for name in results if results[name]["start"] == WARM] == ["asked_a", "asked_b", "asked_c"]
+    assert "takes random numbers" in results["weights_a"]["warnings"][0]

@@ -83,9 +83,17 @@ class _Costs:
                 return probe(self._trunk.python, self._root / (self._trunk.folder or "")).import_folders
         return list(filter(os.path.isdir, sys.path))
 
+    def _is_loose(self, package: str) -> bool:
+        """What only PYTHONPATH finds is often more of a script than a library."""
+        entries = (os.environ | dict(self._trunk.env)).get("PYTHONPATH", "").split(os.pathsep)
+        folders = (self._root / (self._trunk.folder or "") / one for one in entries if "-packages" not in one)
+        ends = (".py", "/__init__.py")
+        return any((one / f"{package}{end}").is_file() for one in folders for end in ends) and any(entries)
+
     def _estimate(self, name: str) -> float | None:
         package = name.partition(".")[0]
-        if package in sys.stdlib_module_names and not any(one.startswith(name) for one in self._stated):
+        is_unasked = not any(f"{one}.".startswith(f"{name}.") for one in self._stated)
+        if is_unasked and (package in sys.stdlib_module_names or self._is_loose(package)):
             return None
         if name in self._measured:
             return self._measured[name]

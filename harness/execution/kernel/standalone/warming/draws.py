@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import copy
+import ctypes
 import random
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-from .journal import Unforkable
+from .journal import Unforkable, namespace_of
 
 MOST_WORDS = 2000
 
 
 class Draws:
-    """Follows the global generators of `random` and NumPy. Both are Mersenne Twisters."""
+    """Follows the global generators of `random`, NumPy and torch. The first two can be wound on."""
 
     def __init__(self) -> None:
         self._states = _states()
@@ -24,6 +25,8 @@ class Draws:
         before, self._states = self._states, _states()
         for module, state in before.items():
             if (now := self._states.get(module, state)) != state:
+                if module == "torch":
+                    raise Unforkable("uses torch's random numbers")
                 yield module, _words_between(_as_pythons(state), _as_pythons(now), module)
 
 
@@ -36,6 +39,10 @@ def _states() -> dict[str, Any]:
     if get_state := getattr(sys.modules.get("numpy.random"), "get_state", None):
         _, key, position, *_ = get_state()
         states["numpy.random"] = key.tobytes(), position
+    torch = namespace_of(sys.modules.get("torch"))
+    if torch and not getattr(torch["__spec__"], "_initializing", False) and "default_generator" in torch:
+        state = torch["default_generator"].get_state()
+        states["torch"] = ctypes.string_at(state.data_ptr(), state.numel())
     return states
 
 

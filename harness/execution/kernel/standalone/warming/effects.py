@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import atexit
 import builtins
 import contextlib
@@ -10,6 +11,7 @@ import logging
 import os
 import random
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -27,8 +29,8 @@ _register = atexit.register
 _NOT_FILES = ("/dev/", "/proc/", "/sys/")
 # They resolve every name of a source file, such as "<string>", or are mended in each kernel.
 _INDIFFERENT_TO_THE_FOLDER = ("inspect", "linecache", "multiprocessing.process", "tempfile")
-# They keep it only to find the sources of a traceback, and to put files for debugging there.
-_CONTENT_WITH_A_DOT = ("rich", "torch")
+# They ask again before they use it, or keep it only for tracebacks and files for debugging.
+_NEED_NO_TRUE_FOLDER = ("coverage", "rich", "torch")
 
 
 class _Spy:
@@ -95,9 +97,11 @@ class Effects:
             finally:
                 self._is_noting = False
 
-    def note_draws(self) -> None:
+    def note_draws(self, is_projects: bool) -> None:
         with self.unnoted():
             for module, words in self._draws.since_last_time():
+                if is_projects:
+                    self.refuse("takes random numbers, which depend on the notebook's seed")
                 self.repeat("draws", module, words)
 
     def _guarded(self, before: Callable[..., Any]) -> Callable[..., Any]:
@@ -113,6 +117,7 @@ class Effects:
         return guarded
 
     def _spies(self) -> Iterator[tuple[Any, str, Any]]:
+        shares = self._refuse_own_code("draws a random value, which all kernels would share")
         for owner, names, before in (
             (builtins, "open", self._open),
             (io, "open", self._open),
@@ -121,11 +126,16 @@ class Effects:
             (os, "listdir scandir", self._list),
             (os, "mkdir remove unlink rmdir rename replace", self._write),
             (os, "getcwd", self._ask_for_folder),
-            (os, "urandom", self._refuse_own_code("draws a random value, which all kernels would share")),
+            (os, "urandom", shares),
+            (random, "_urandom", shares),
             (os, "getpid", self._refuse_own_code("asks which process it is in")),
             (os, "system", self._refuse_own_code("starts a program")),
+            (sqlite3, "connect", self._open_database),
+            (builtins, "input", lambda *_: self.refuse("asks for input")),
+            (asyncio, "get_running_loop", lambda: self.refuse("uses the kernel")),
+            (sys.modules.get("comm"), "create_comm", lambda *_, **__: self.refuse("uses the kernel")),
         ):
-            for name in names.split():
+            for name in names.split() if owner else ():
                 yield owner, name, _Spy(getattr(owner, name), self._guarded(before))
 
     def _methods(self) -> Iterator[tuple[Any, str, Any]]:
@@ -136,7 +146,9 @@ class Effects:
             (environment, "__delitem__", self._set_variable),
             (environment, "__iter__", self._list_variables),
             (logging.Logger, "isEnabledFor", self._log),
-            (logging.Logger, "setLevel", lambda logger, level: self.repeat("sets_level", logger, level)),
+            (logging.Logger, "setLevel", self._set_level),
+            (logging.Logger, "__init__", lambda one, *_, **__: self._note(("makes_logger", one))),
+            (logging.StreamHandler, "__init__", lambda one, *_, **__: self._note(("makes_handler", one))),
             (random.Random, "seed", self._seed),
             (subprocess.Popen, "_execute_child", self._refuse_own_code("starts a program")),
             (socket.socket, "connect", lambda *_: self.refuse("opens a connection")),
@@ -159,12 +171,14 @@ class Effects:
         self.repeat("sets_variable", name, value)
 
     def _list_variables(self, environment: Any) -> None:
-        """Whoever goes through them all looks for a prefix, which its code then has."""
+        """Whoever goes through them all mostly looks for a prefix. If its code has none, all count."""
         frame = _caller()
-        for text in _texts_of(frame.f_code):
-            if len(text) > 2 and text.isupper():
-                found = tuple(sorted(item for item in os.environ.items() if item[0].startswith(text)))
-                self._condition("reads_variables", text, found)
+        held = (*frame.f_locals.values(), *map(frame.f_globals.get, frame.f_code.co_names))
+        texts = (*_texts_of(frame.f_code), *(one for one in held if type(one) is str))
+        prefixes = [text for text in texts if len(text) > 2 and text.isupper()]
+        for prefix in prefixes or [""] * (not _is_for_a_standard_function(frame)):
+            found = tuple(sorted(item for item in os.environ.items() if item[0].startswith(prefix)))
+            self._condition("reads_variables", prefix, found)
 
     def _is_passing_on(self) -> bool:
         """A copy of the environment, as for a child process, reads each variable that it has listed."""
@@ -190,6 +204,10 @@ class Effects:
         elif str(file).endswith("/entry_points.txt"):
             self._note(("finds_plugins",))
 
+    def _open_database(self, database: Any = None, *_: Any, **__: Any) -> None:
+        if database != ":memory:":
+            self.refuse("opens a database")
+
     def _look(self, path: Any = None, *_: Any, **__: Any) -> None:
         if path := self._path(path):
             self._condition("looks_at", path, state_of(path))
@@ -213,7 +231,7 @@ class Effects:
             if frame.f_globals.get("__name__") in _INDIFFERENT_TO_THE_FOLDER:
                 return None
             frame = frame.f_back
-        if _caller().f_globals.get("__name__", "").partition(".")[0] not in _CONTENT_WITH_A_DOT:
+        if _caller().f_globals.get("__name__", "").partition(".")[0] not in _NEED_NO_TRUE_FOLDER:
             self.refuse("asks for its working folder")
         return "."
 
@@ -228,9 +246,11 @@ class Effects:
         return refuse
 
     def _log(self, logger: logging.Logger, level: int) -> None:
-        root = logging.root
-        if logger.getEffectiveLevel() == root.level or level >= logger.getEffectiveLevel():
-            self._note(("logs", level, root.level))
+        self._note(("logs", logger, level, logger.isEnabledFor(level)))
+
+    def _set_level(self, logger: logging.Logger, level: int) -> None:
+        self._journal.levels.setdefault(logger, logger.level)
+        self.repeat("sets_level", logger, level)
 
     def _seed(self, generator: Any, a: Any = None, version: int = 2) -> None:
         self._journal.unseeded.pop(id(generator), None)
@@ -245,12 +265,16 @@ class Effects:
 
     @contextlib.contextmanager
     def _warnings(self) -> Iterator[None]:
-        """Each is noted, since the notebook's filters decide what becomes of it. Libraries' own stay."""
+        """Each is noted, since the notebook's filters decide what becomes of it."""
         filters: Any = warnings.filters
-        ours = [one for one in filters if ("filters", one) not in self._journal.additions]
-        filters[:] = [one for one in filters if one not in ours]
-        always = ("always", None, Warning, None, -1)  # no line has this number, so it matches none
-        filters.append(always)
+        middle = (
+            "always",
+            None,
+            Warning,
+            None,
+            -1,
+        )  # it matches no line, and shows at which end one is added
+        kernels, filters[:] = list(filters), [middle]
 
         def show(message: Any, category: Any, filename: str, line: int, *_: Any, **__: Any) -> None:
             if not self._is_noting:
@@ -268,9 +292,11 @@ class Effects:
             with replaced((warnings, "showwarning", show), (warnings, "defaultaction", "always")):
                 yield
         finally:
+            if middle not in warnings.filters:
+                self.refuse("resets the filters for warnings")
             filters = warnings.filters
-            at = filters.index(always)
-            filters[at : at + 1] = [one for one in ours if one not in filters]
+            filters[:] = kernels
+            warnings._filters_mutated()  # type: ignore[attr-defined]
 
 
 def _method(original: Any, before: Callable[..., None]) -> Any:
@@ -292,6 +318,15 @@ def _caller() -> Any:
     while frame.f_back and _is_plumbing(frame) and frame.f_code.co_name != "<module>":
         frame = frame.f_back
     return frame
+
+
+def _is_for_a_standard_function(caller: Any) -> bool:
+    """As `ctypes.util` copies them for a program. Those of `os.environ` itself don't count."""
+    frame = sys._getframe(1)
+    while frame.f_back is not caller and frame.f_back:
+        frame = frame.f_back
+    name = frame.f_globals["__name__"]
+    return not (name.startswith("nbharness") or name in ("os", "collections.abc", "copy"))
 
 
 def _texts_of(code: Any) -> Iterator[str]:

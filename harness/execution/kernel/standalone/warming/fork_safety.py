@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import ctypes
+import decimal
 import locale
 import os
 import signal
@@ -48,17 +50,20 @@ class State:
             raise Unforkable("leaves a process running")
 
     def _settings_now(self) -> dict[str, Any]:
-        settings = {
+        context = contextvars.copy_context().items()  # decimal's is set by its first use
+        return {
+            "a setting of the thread's, as `numpy.seterr` does": {
+                one.name: value for one, value in context if one.name != "decimal_context"
+            },
+            "decimal's precision or rounding": (decimal.getcontext().prec, decimal.getcontext().rounding),
+            "the files in its working folder": os.listdir(),
             "the handlers of signals": [signal.getsignal(number) for number in signal.valid_signals()],
             "Python's hooks": [*(getattr(sys, name) for name in _HOOKS), sys.gettrace(), sys.getprofile()],
             "the limit of recursion": sys.getrecursionlimit(),
             "the working folder": os.getcwd(),
             "the locale": locale.setlocale(locale.LC_ALL),
-            "how cells are run": self._shell.callbacks(),
+            "how cells are run": self._shell.settings(),
         }
-        if "torch" in sys.modules:
-            settings["torch's random state"] = sys.modules["torch"].initial_seed()
-        return settings
 
 
 def _open_files() -> set[tuple[str, str]]:

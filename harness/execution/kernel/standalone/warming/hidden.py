@@ -20,7 +20,19 @@ from typing import Any, NoReturn
 
 from . import native
 from .draws import draw
-from .journal import KUBECONFIG_CONSTANT, Journal, Record, Step, finding, names_in, shared_lists, state_of
+from .journal import (
+    ABSENT,
+    KUBECONFIG_CONSTANT,
+    Journal,
+    Record,
+    Step,
+    finding,
+    importing_frame,
+    names_in,
+    namespace_of,
+    shared_lists,
+    state_of,
+)
 
 _bootstrap: Any = sys.modules["importlib._bootstrap"]
 _ENDS = (".py", "/__init__.py")
@@ -36,15 +48,17 @@ class Variables:
 
     def __init__(self, journal: Journal, ours: dict[str, str | None], unread: list[str]) -> None:
         self.ours = [ours]  # those of the harness whose effect it mends, as it has set them
-        self._unread = {name: os.environ.get(name) for name in unread}  # those that no native library reads
+        self._unread = {
+            name: os.environ.get(name) for name in unread
+        }  # those that no library looks for unseen
         self._assigned = journal.assigned
 
-    def differs(self, name: str, then: str | None, now: str | None, is_native: bool = False) -> bool:
+    def differs(self, name: str, then: str | None, now: str | None, is_a_guess: bool = False) -> bool:
         if name == "PATH" and now:
             now = re.sub(r"^[^:]*/installs/bin:", "", now)  # see installers.py
         if now == then or any(name in ours and now == ours[name] for ours in self.ours):
             return False
-        if is_native and name in self._unread and now == self._unread[name]:
+        if is_a_guess and name in self._unread and now == self._unread[name]:
             return False
         # Libraries set these for themselves, and the notebook may import them in another order.
         return not {now, then} <= self._assigned.get(name, set())
@@ -58,7 +72,9 @@ class Hidden:
         self.records = dict(journal.records)
         self.listeners: list[Callable[[dict[str, Any]], None]] = []
         self._journal, self._reason_file = journal, reason_file
-        self._steps: set[Step] = set()  # of which some module has been revealed
+        self._parts: set[tuple[Step, str]] = set()  # the packages of which some module has been revealed
+        self._steps: set[Step] = set()
+        self._shown: set[str] = set()  # the modules that earlier imports have revealed
         self._checked: set[Any] = set()  # the events of the present import
         self._warned: dict[str, dict[Any, Any]] = {}
         self._kernel, self._path = 0, set(sys.path)
@@ -85,9 +101,11 @@ class Hidden:
         for alteration in reversed(self._journal.alterations):
             alteration.put(alteration.before)
         for kind, item in self._journal.additions:
-            with contextlib.suppress(ValueError):
+            if kind != "filters" and item in lists[kind]:
                 lists[kind].remove(item)
-        logging.root.setLevel(logging.WARNING)
+        for logger, level in self._journal.levels.items():
+            logger.level = level
+        logging.root.setLevel(logging.root.level)  # which empties the caches of all
         for name, record in self.records.items():
             sys.modules.pop(name, None)
             if record.parent and name == record.name:
@@ -98,14 +116,15 @@ class Hidden:
         found: list[Record] = []
         _imp.acquire_lock()
         try:
-            self._checked, earlier = set(), set(self._steps)
+            self._checked, earlier = set(), set(self._parts)
             self._replay(name, found)
-            self._alter(self._steps - earlier)
+            self._alter(self._parts - earlier)
             modules = {key: module for record in found for key, module in record.modules.items()}
             for record in found:
                 if record.parent is not None:
                     record.parent.setdefault(record.name.rpartition(".")[2], modules[record.name])
             sys.modules.update(modules)  # all at once, for other threads
+            self._shown.update(modules)
         except Differs as difference:
             self._give_up(f"the import of {name} depends on {difference}")
         finally:
@@ -118,6 +137,8 @@ class Hidden:
         records = self.records
         if (parent := name.rpartition(".")[0]) in records:
             self._replay(parent, found)
+        elif parent not in self._checked:
+            self._check_module(parent)
         if not (record := records.get(name)):
             return
         for made, module in record.modules.items():
@@ -125,6 +146,7 @@ class Hidden:
             if sys.modules.get(made, module) is not module:
                 raise Differs(f"the module {made}, which the notebook has replaced")
         found.append(record)
+        self._parts.add((record.step, record.name.partition(".")[0]))
         if not record.is_standard and record.step not in self._steps:
             self._steps.add(record.step)
             self._check_libraries(record.step)
@@ -132,14 +154,22 @@ class Hidden:
             if type(event) is str:
                 if event in records:
                     self._replay(event, found)
-                elif sys.modules.get(event, record) is None:
-                    raise Differs(f"the module {event}, which the notebook has blocked")
+                elif event not in self._checked:
+                    self._check_module(event)
             elif event not in self._checked:
                 self._checked.add(event)
                 getattr(self, event[0])(*event[1:])
 
-    def _alter(self, steps: set[Step]) -> None:
-        due = {id(alteration) for step in steps for alteration in step.alterations}
+    def _check_module(self, name: str) -> None:
+        self._checked.add(name)
+        if (module := sys.modules.get(name, ABSENT)) is None:
+            raise Differs(f"the module {name}, which the notebook has blocked")
+        record = self._journal.records.get(name) if name in self._shown else None
+        if record and record.name == name and namespace_of(module).get("__spec__") is not record.spec:
+            raise Differs(f"the module {name}, which the notebook has replaced or reloaded")
+
+    def _alter(self, parts: set[tuple[Step, str]]) -> None:
+        due = {id(one) for step, package in parts for one in step.alterations if one.author == package}
         for one in self._journal.alterations if due else ():
             if id(one) in due:
                 if (value := one.value()) is not one.before and value is not one.after:
@@ -151,7 +181,7 @@ class Hidden:
             now = dict(os.environ.items())
             for name in sorted({name for name, _ in now.items() ^ step.variables.items()}):
                 differs = self.variables.differs(name, step.variables.get(name), now.get(name), True)
-                if differs and native.naming(name, step.libraries):
+                if differs and native.any_names(name, step.libraries):
                     raise Differs(f"the variable {name}")
 
     def _give_up(self, reason: str) -> NoReturn:
@@ -169,8 +199,17 @@ class Hidden:
             )
         except Exception:
             is_same = False
-        if not is_same:
+        is_stub = not found and name not in self._journal.records and sys.modules.get(name) is not None
+        if is_stub or not is_same:
             raise Differs(f"the module {name}, which is now {'another' if found else 'there'}")
+
+    def uses(self, module: str, name: str) -> None:
+        if module in self._shown:
+            names = namespace_of(sys.modules.get(module))
+            if (value := names.get(name, ABSENT)) is not self._journal.values[module, name]:
+                alterations = (one for one in self._journal.alterations if one.target is names)
+                if not any(one.key == name and one.before is value for one in alterations):
+                    raise Differs(f"{name} in {module}, which the notebook has changed")
 
     def finds_plugins(self) -> None:
         for folder in set(map(str, sys.path)) - self._path:
@@ -186,7 +225,8 @@ class Hidden:
     def reads_variables(self, prefix: str, found: tuple[tuple[str, str], ...]) -> None:
         then = dict(found)
         for name in sorted({*then, *(name for name in os.environ if name.startswith(prefix))}):
-            self.reads_variable(name, then.get(name))
+            if self.variables.differs(name, then.get(name), os.environ.get(name), is_a_guess=not prefix):
+                raise Differs(f"the variable {name}")
 
     def reads_kubeconfig(self) -> None:
         """The Kubernetes client only keeps the path, and each notebook with a workload has its own."""
@@ -227,9 +267,7 @@ class Hidden:
 
     def warns(self, message: str, category: Any, place: Any, _: int) -> None:
         """With no place, it blames whoever imports the module."""
-        frame: Any = sys._getframe()
-        while frame.f_back and frame.f_globals.get("__name__", "").startswith(("nbharness", "importlib")):
-            frame = frame.f_back
+        frame = importing_frame()
         file, line, module = place or (
             frame.f_code.co_filename,
             frame.f_lineno,
@@ -242,11 +280,18 @@ class Hidden:
         except Warning:
             raise Differs("the notebook's filters for warnings") from None
 
-    def logs(self, level: int, roots_level: int) -> None:
-        root = logging.root
-        is_shown = level >= root.level and level > root.manager.disable
-        if is_shown != (level >= roots_level) or (is_shown and self._has_own_handlers()):
+    def logs(self, logger: logging.Logger, level: int, is_shown: bool) -> None:
+        if logger.isEnabledFor(level) != is_shown or (is_shown and self._has_own_handlers()):
             raise Differs("how the notebook has set up logging")
+
+    def makes_logger(self, logger: logging.Logger) -> None:
+        if logger.disabled:  # `dictConfig` does that to all that exist
+            raise Differs("how the notebook has set up logging")
+
+    def makes_handler(self, handler: Any) -> None:
+        """Under `%%capture`, it would have got another stream."""
+        if type(vars(handler).get("stream")).__name__ == "OutStream":
+            handler.stream = getattr(sys, handler.stream.name)
 
     def _has_own_handlers(self) -> bool:
         return any(("handlers", one) not in self._journal.additions for one in logging.root.handlers)

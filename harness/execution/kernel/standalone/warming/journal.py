@@ -27,6 +27,7 @@ class Step:
         self.name, self.package = name, name.partition(".")[0]
         self.libraries: list[str] = []  # native ones, which read variables unseen
         self.variables: dict[str, str] = {}  # as they were then
+        self.packages = {self.package}  # with those that it imports on the way
         self.alterations: list[Any] = []
 
 
@@ -37,6 +38,7 @@ class Record:
         self.name, self.step = name, step
         self.events: dict[Any, None] = {}
         self.modules: dict[str, Any] = {}  # its own entry of sys.modules, and any that it made by hand
+        self.spec: Any = None  # a reload makes a new one
         self.seconds = 0.0  # without the modules that it imports
         self.is_standard = True
         self.parent: dict[str, Any] | None = None  # the namespace that only importing it adds it to
@@ -49,6 +51,8 @@ class Journal:
         self.additions: list[tuple[str, Any]] = []  # to the lists of `shared_lists`
         self.assigned: dict[str, set[str | None]] = {}  # each variable that an import set, and its values
         self.conditions: dict[Any, None] = {}  # the events that can be checked before there is a kernel
+        self.values: dict[tuple[str, str], Any] = {}  # of names that one module uses of another
+        self.levels: dict[logging.Logger, int] = {}  # before imports set them
         self.caches: set[str] = set()  # files that imports made for themselves
         self.unseeded: dict[int, Any] = {}  # the generators of `random` that modules made for themselves
         self.skipped: dict[str, str] = {}  # modules that are left to the kernels, and why
@@ -68,12 +72,27 @@ def is_in_packages(path: str) -> bool:
     return "/site-packages" in path or "/dist-packages" in path
 
 
-def file_of(module: Any) -> str:
+def is_projects(path: str) -> bool:
+    return path.startswith("/") and not (is_standard(path) or is_in_packages(path))
+
+
+def namespace_of(module: Any) -> dict[str, Any]:
     """It runs no code of the module's, which may load lazily."""
     with contextlib.suppress(AttributeError, TypeError):
-        names = object.__getattribute__(module, "__dict__")
-        return str(names.get("__file__") or "")
-    return ""
+        names: dict[str, Any] = object.__getattribute__(module, "__dict__")
+        return names
+    return {}
+
+
+def file_of(module: Any) -> str:
+    return str(namespace_of(module).get("__file__") or "")
+
+
+def importing_frame() -> Any:
+    frame: Any = sys._getframe()
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith(("nbharness", "importlib")):
+        frame = frame.f_back
+    return frame
 
 
 def as_importlib(function: F) -> F:

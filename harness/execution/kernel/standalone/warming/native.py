@@ -20,9 +20,9 @@ def loaded() -> set[str]:
         }
 
 
-def naming(variable: str, libraries: Iterable[str]) -> str | None:
+def any_names(variable: str, libraries: Iterable[str]) -> bool:
     """They read variables unseen, as they are loaded. One that holds a variable's name may read it."""
-    return next((library for library in libraries if _names(library, os.fsencode(variable))), None)
+    return any(_names(library, os.fsencode(variable)) for library in libraries)
 
 
 @functools.lru_cache(maxsize=None)

@@ -16,6 +16,7 @@ from . import fork_safety, native
 from .alterations import Snapshot, replaced
 from .effects import Effects
 from .journal import (
+    ABSENT,
     Journal,
     Record,
     Step,
@@ -24,7 +25,9 @@ from .journal import (
     file_of,
     finding,
     is_in_packages,
+    is_projects,
     is_standard,
+    namespace_of,
     shared_lists,
 )
 from .shell import EarlyShell
@@ -46,6 +49,7 @@ class Recorder:
         self._clock, self._process = 0.0, os.getpid()
         self._lists: dict[str, list[Any]] = {}
         self._added: list[tuple[str, Any]] = []
+        self._filters: list[Any] = []  # the lasting ones, and not a copy that `catch_warnings` has made
 
     def load(self, name: str) -> None:
         """Raise Unforkable if this process is of no use afterwards."""
@@ -56,12 +60,18 @@ class Recorder:
         if self._process != os.getpid():  # what libraries do at a fork is no import's doing
             self._process = os.getpid()
             self._snapshot.alterations_by(Step(name))
-        self._checkpoint(Step(""))
+        self._checkpoint(None)
         self._loading.append(Record("", Step(name)))
         try:
             with self._hooks(), self._effects.noted(), self._shell.as_in_a_cell(self._effects):
                 self._lists = {kind: list(items) for kind, items in shared_lists().items()}
-                __import__(name)
+                self._filters = shared_lists()["filters"]
+                try:
+                    __import__(name)
+                finally:
+                    self._keep_additions({**lists, "filters": []})
+        except Unforkable:
+            raise
         except BaseException as error:
             self._effects.raise_if_refused()
             # `from matplotlib import rcParams` names no module.
@@ -71,12 +81,24 @@ class Recorder:
         self._checkpoint(self._loading.pop().step)
         self._effects.raise_if_refused()
         before.compare()
-        self._keep_additions(lists)
         self._find_parents()
+        values = self._journal.values
+        values.update({key: namespace_of(sys.modules.get(key[0])).get(key[1], ABSENT) for key in values})
 
     def note(self, event: Any) -> None:
         if self._loading:
             self._loading[-1].events[event] = None
+
+    def _note_names(self, module: str, importer: Any) -> None:
+        """Those of the module that the importer's code has too. A cell may set them before it is imported."""
+        is_sibling = module.partition(".")[0] == str(importer.f_globals.get("__name__")).partition(".")[0]
+        is_settled = is_sibling and not is_projects(importer.f_code.co_filename)
+        if not (is_settled or self._journal.records[module].is_standard):
+            names = namespace_of(sys.modules.get(module))
+            for name in names.keys() & importer.f_code.co_names:
+                if name[0] != "_" and not issubclass(type(names[name]), ModuleType):
+                    self._journal.values[module, name] = names[name]
+                    self.note(("uses", module, name))
 
     def _hooks(self) -> contextlib.ExitStack:
         plain_import, plain_load = builtins.__import__, _bootstrap._find_and_load
@@ -93,6 +115,7 @@ class Recorder:
                 for one in (name, *(f"{name}.{item}" for item in fromlist or ())):
                     if one in records:
                         self.note(one)
+                        self._note_names(one, sys._getframe(1))
             return module
 
         @as_importlib
@@ -133,6 +156,7 @@ class Recorder:
             self._checkpoint(step)
             step = Step(name)
         record = Record(name, step)
+        step.packages.add(name.partition(".")[0])
         self._journal.records.setdefault(name, record)
         self._known.add(name)
         self._loading.append(record)
@@ -145,9 +169,8 @@ class Recorder:
             record.modules[name] = module = sys.modules[name]
             record.is_standard = is_standard(file_of(module) or os.__file__)
             self._finished[name] = record.step
-            if file_of(module).endswith(
-                ".so"
-            ):  # Cython's imports of what is loaded already pass our hooks by
+            # Cython's imports of what is loaded already pass our hooks by.
+            if file_of(module).endswith(".so"):
                 held = (value for value in vars(module).values() if type(value) is ModuleType)
                 record.events.update({value.__name__: None for value in held})
         else:  # it failed, and what it did counts for the module that tried it
@@ -164,15 +187,17 @@ class Recorder:
         """What has changed since a module last began or ended is the doing of the one that is loading."""
         record = self._loading[-1]
         record.seconds += time.thread_time() - self._clock
-        self._effects.note_draws()
+        self._effects.note_draws(is_projects(file_of(sys.modules.get(record.name))))
         if len(sys.modules) != len(self._known):
             for name in sys.modules.keys() - self._known:
                 record.modules[name], self._journal.records[name] = sys.modules[name], record
                 self._known.add(name)
-        for kind, items in shared_lists().items():
+        for kind, items in {**shared_lists(), "filters": self._filters}.items():
             earlier = self._lists[kind]
-            if items != earlier:
-                new = [item for item in items if item not in earlier]
+            if items != earlier or (items and items[0] is not earlier[0]):
+                known = set(map(id, earlier))  # a filter that is added again is another object
+                is_filter = kind == "filters"
+                new = [one for one in items if (id(one) not in known if is_filter else one not in earlier)]
                 first = len(list(itertools.takewhile(new.__contains__, items))) if earlier else 0
                 for is_first, item in [
                     *((True, one) for one in new[:first][::-1]),
@@ -183,17 +208,17 @@ class Recorder:
                 self._lists[kind] = list(items)
         self._clock = time.thread_time()
 
-    def _checkpoint(self, step: Step) -> None:
+    def _checkpoint(self, step: Step | None) -> None:
         """All that has changed since the last one is this step's doing."""
         with self._effects.unnoted():
-            if step.name:
+            if step:
                 alterations = self._snapshot.alterations_by(step)
                 step.alterations += alterations
                 self._journal.alterations += alterations
                 libraries = native.loaded()
                 step.libraries += libraries - self._libraries
                 self._libraries, step.variables = libraries, dict(os.environ)
-            if self._loading or not step.name:  # else there may be no further step
+            if self._loading or not step:  # else there may be no further step
                 finished, self._finished = self._finished, {}
                 self._snapshot.add(finished)
         self._clock = time.thread_time()
@@ -219,6 +244,8 @@ class Recorder:
                 del records[name]
                 continue
             record.modules[name] = sys.modules[name]
+            if name == record.name:
+                record.spec = namespace_of(sys.modules[name]).get("__spec__")
             parent, _, last = name.rpartition(".")
             names = getattr(sys.modules.get(parent), "__dict__", {})
             comes_with_parent = parent in records and name in records[parent].events

@@ -62,16 +62,19 @@ class EarlyShell:
         self._shell.init_environment()
         os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND") or "module://matplotlib_inline.backend_inline"
 
-    def callbacks(self) -> list[Any]:
+    def settings(self) -> list[Any]:
         shell = self._shell
-        lists = *shell.events.callbacks.values(), shell.input_transformers_post, shell.ast_transformers
-        return [list(one) for one in lists]
+        hooks = *shell.events.callbacks.values(), shell.input_transformers_post, shell.ast_transformers
+        names = *shell.magics_manager.magics.values(), shell.user_ns
+        return [*map(list, (*hooks, *names)), shell.ast_node_interactivity]
 
     @contextlib.contextmanager
     def as_in_a_cell(self, effects: Effects) -> Iterator[None]:
         shell, (out, err) = self._shell, self._streams.values()
         for number, (name, stream) in enumerate(self._streams.items(), 1):
             vars(stream).update(_early_methods(stream, name, number, effects), name=name, pub_thread=out)
+        program = os.path.dirname(sys.modules["ipykernel"].__path__[0]) + "/ipykernel_launcher.py"
+        sys.argv[:] = [program, "-f", "kernel.json", HISTORY_IN_MEMORY]
         shell.kernel = _NoKernel(effects)
         shell.display_pub.publish = lambda *_, **__: effects.refuse("displays something")
         with effects.unnoted():

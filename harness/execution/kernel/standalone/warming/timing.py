@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ..watching.touches import LATE, TIMED
 from ..watching.watcher import MESSAGE
 from .hidden import Hidden
-from .journal import as_importlib, file_of, is_in_packages, is_standard
+from .journal import as_importlib, file_of, importing_frame, is_in_packages, is_standard
 
 HEAVY_SECONDS = 0.04  # of CPU time
 LATE_SECONDS = 0.2  # worth a launcher's importing it in the middle of a run
@@ -74,16 +74,9 @@ def _pass_on(own: _Import, heavy: list[_Import], outer: list[list[_Import]]) -> 
     if (
         is_in_packages(file)
         and own.seconds - own.ahead >= LATE_SECONDS
-        and _importer() == name.partition(".")[0]
+        and str(importing_frame().f_globals.get("__name__")).partition(".")[0] == name.partition(".")[0]
     ):
         _tell(LATE, name)
-
-
-def _importer() -> str:
-    frame: Any = sys._getframe()
-    while frame and str(frame.f_globals.get("__name__")).startswith(("nbharness", "importlib")):
-        frame = frame.f_back
-    return str(frame and frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _tell(kind: str, text: str) -> None:
