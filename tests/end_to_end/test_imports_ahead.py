@@ -268,6 +268,13 @@ CASES = {
         ["import LIB; LIB.use()"],
         AGAIN,
     ),
+    "crashes_after_its_time": Case(
+        "import os, time\ndef use():\n    try: time.sleep(60)\n    finally: os.abort()",
+        ["import LIB; LIB.use()"],
+        OWN,  # it never gets to tell
+        entry={"cell_timeout": 1},
+        status="timeout",
+    ),
     "raises": Case("raise ValueError('broken')", ["import LIB"], OWN, status="failed"),
     "starts_cuda": Case(LOADS.format("libcuda.so.1") + "value = native.cuInit(0)", [SHOW], OWN),
     "only_loads_cuda": Case(LOADS.format("libcuda.so.1") + "value = 0", [SHOW], entry={"gpus": 1}),

@@ -233,7 +233,8 @@ class KernelSession:
         findings.peak_memory = max(findings.peak_memory, usage.peak_memory, ending.peak_memory)
         findings.last_cell = usage.last_cell
         findings.threads = self.kernel.threads
-        self.true_imports = self.true_imports or self._masker.mask(self.kernel.needs_true_imports())
+        if status not in GRACE:  # JAX may crash when it is interrupted, whoever has imported it
+            self.true_imports = self.true_imports or self._masker.mask(self.kernel.needs_true_imports())
         return [*self.kernel.warnings, *warnings]
 
     async def _ask_to_exit(self) -> None:
