@@ -1,30 +1,58 @@
 """A kernel channel that does only what we need. Most of an attempt's CPU time goes into reading messages."""
 
+import asyncio
 import hmac
 import json
 from queue import Empty
-from typing import Any
+from typing import Any, cast
 
 import zmq
+import zmq.asyncio
 from jupyter_client.channels import AsyncZMQSocketChannel
-from jupyter_client.session import DELIM
+from jupyter_client.session import DELIM, Session
+
+_READABLE = int(zmq.POLLIN)
 
 
 class Channel(AsyncZMQSocketChannel):
     """Dates stay text, and signatures go unchecked: the socket is in a folder that only we can enter."""
 
+    def __init__(self, socket: zmq.asyncio.Socket, session: Session, loop: object = None) -> None:
+        """pyzmq's own waiting costs several times what the reading does."""
+        super().__init__(socket, session)
+        self._plain: zmq.Socket[bytes] = zmq.Socket.shadow(socket.underlying)
+        self._has_news = asyncio.Event()
+        self._loop, self._descriptor = asyncio.get_running_loop(), self._plain.fileno()
+        self._loop.add_reader(self._descriptor, self._look)
+
+    def _look(self) -> None:
+        """The descriptor tells only of changes, and any use of the socket may swallow one."""
+        if cast(int, self._plain.get(zmq.EVENTS)) & _READABLE:
+            self._has_news.set()
+        else:
+            self._has_news.clear()
+
     def send(self, msg: dict[str, Any]) -> None:
-        """A send can swallow the wake-up for a reply that just came. Reading the events restores it."""
-        super().send(msg)
-        self.socket.get(zmq.EVENTS)
+        self.session.send(self._plain, msg)
+        self._look()
+
+    def close(self) -> None:
+        if self.socket is not None:
+            self._loop.remove_reader(self._descriptor)
+            self._has_news.clear()
+        super().close()
 
     def _check(self, signature: bytes, frames: list[bytes]) -> None:
         pass
 
     async def get_msg(self, timeout: float | None = None) -> dict[str, Any]:  # type: ignore[override]
-        if timeout is not None and not await self.socket.poll(int(timeout * 1000)):
-            raise Empty
-        frames = await self.socket.recv_multipart()
+        while not self._has_news.is_set():  # another reader may have been quicker
+            try:
+                await asyncio.wait_for(self._has_news.wait(), timeout)
+            except asyncio.TimeoutError:
+                raise Empty from None
+        frames = self._plain.recv_multipart(zmq.NOBLOCK)
+        self._look()
         first = frames.index(DELIM) + 2
         self._check(frames[first - 1], frames[first : first + 4])
         header, parent, metadata, content = (

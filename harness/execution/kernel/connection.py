@@ -120,7 +120,7 @@ class Kernel:
 
     def _open_channels(self) -> None:
         address, sockets = self._address, zmq.asyncio.Context()
-        sockets.setsockopt(zmq.RECONNECT_IVL, 10)  # the kernel binds in a moment; the default waits 100 ms
+        sockets.setsockopt(zmq.RECONNECT_IVL, 3)  # the kernel binds in a moment; the default waits 100 ms
         sockets.setsockopt(zmq.RCVHWM, 16 if self._choice.python else 100_000)  # see kernel_setup.py
         channel = SignedChannel if address.is_tcp else Channel
         self.client = AsyncKernelClient(
@@ -128,6 +128,7 @@ class Kernel:
         )
         self.client.load_connection_info(address.info)  # type: ignore[arg-type]
         self.client.start_channels(stdin=bool(self._job.terminal), hb=False)
+        self._channels = self.client.shell_channel, self.client.iopub_channel
 
     def needs_true_imports(self) -> str:
         """Why what it did is void, if so. That is sure only once its process has ended."""
@@ -271,6 +272,8 @@ class Kernel:
         self._follows_share = False
         if self._container:
             self._container.let_go()
+        for channel in self._channels:
+            channel.close()
         self.client.context.destroy(linger=0)  # left to the garbage collector, with sockets open, it hangs
 
     async def before_exit(self) -> None:
