@@ -17,12 +17,13 @@ from benchmarks.timing import prepare, timed
 OURS, OURS_IN_TURN, FLOOR = "nbharness", "nbharness -j 1", "the floor"
 NBMAKE, XDIST, NBDEV = "nbmake in turn", "nbmake with xdist", "nbdev-test"
 PAPERMILL, XARGS = "papermill in turn", "papermill under xargs"
+_NBMAKE = "pytest -q -p no:cacheprovider --noconftest -o python_files=none --nbmake"  # only the notebooks
 COMMANDS = {
     OURS: "exec nbharness run -j {n}",
     OURS_IN_TURN: "exec nbharness run -j 1",
     FLOOR: "find . -name '*.ipynb' -print0 | sort -z | xargs -0 python {floor} {n} {modules}",
-    NBMAKE: "pytest -q -p no:cacheprovider --nbmake",
-    XDIST: "pytest -q -p no:cacheprovider --nbmake -n {n}",
+    NBMAKE: _NBMAKE,
+    XDIST: _NBMAKE + " -n {n}",
     NBDEV: "nbdev-test . --n-workers {n}",
     PAPERMILL: 'for f in *.ipynb; do papermill --no-progress-bar "$f" "out/$f" || exit 1; done',
     XARGS: "ls *.ipynb | xargs -P {n} -I @ papermill --no-progress-bar @ out/@",

@@ -18,10 +18,11 @@ import socket
 import sqlite3
 import sys
 import time
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from .. import process_tree
-from ..watching.touches import LATE, Table
+from ..watching.touches import LATE, TIMED, Table
 from .journal import Unforkable
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 IMPORT_SECONDS = 300  # then it counts as hung
 IDLE_SECONDS = 60  # then a branch gives its memory back
+WORTHWHILE_USERS = 1.5  # expected, for a late import, which holds up all who wait for the branch
 AT_RISK_SECONDS = 0.5  # of imports, which would be lost if the next one spoilt the process
 
 
@@ -41,7 +43,8 @@ class Branch:
     def __init__(self, kernel: WarmKernel, plan: dict[str, Any], table: str) -> None:
         self._kernel, self._plan, self._table = kernel, plan, table
         self._last_row = 0  # of the table
-        self._late: list[str] = []
+        self._late: Counter[str] = Counter()  # how many kernels have imported each late
+        self._timed: Counter[str] = Counter()  # and how many at all
         self._can_end = False
         self._supervisors: set[int] = set()
         self._running: dict[int, tuple[dict[str, Any], int]] = {}  # branches, each with the pipe of its news
@@ -191,11 +194,13 @@ class Branch:
             return []
         with contextlib.suppress(sqlite3.Error), contextlib.closing(Table(self._table)) as table:
             seen, self._last_row = self._last_row, table.last_row()
-            self._late += [row.key for row in table.since(seen, LATE)]
+            self._late.update(row.key for row in table.since(seen, LATE))
+            self._timed.update(row.key.partition(" ")[0] for row in table.since(seen, TIMED))
         return [
             name
-            for name in dict.fromkeys(self._late)
-            if name.partition(".")[0] in journal.records
+            for name, count in self._late.items()
+            if (package := name.partition(".")[0]) in journal.records
+            and users * count / (max(self._timed[package], count) + 1) >= WORTHWHILE_USERS
             and name not in sys.modules
             and name not in journal.skipped
         ]
