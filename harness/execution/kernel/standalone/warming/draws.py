@@ -12,6 +12,7 @@ from typing import Any
 from .journal import Unforkable, namespace_of
 
 MOST_WORDS = 2000
+_STATE_BYTES = 4 * 625  # a Mersenne Twister's words, and its position among them
 
 
 class Draws:
@@ -36,9 +37,12 @@ def draw(module: str, words: int, numpy_random: Any) -> None:
 
 def _states() -> dict[str, Any]:
     states: dict[str, Any] = {"random": random.getstate()[1]}
-    if get_state := getattr(sys.modules.get("numpy.random"), "get_state", None):
-        _, key, position, *_ = get_state()
-        states["numpy.random"] = key.tobytes(), position
+    if sample := namespace_of(sys.modules.get("numpy.random")).get("random_sample"):
+        bits = sample.__self__._bit_generator
+        if type(bits).__name__ != "MT19937":
+            raise Unforkable("replaces NumPy's generator")
+        # `get_state` would add a tenth to the time of an import.
+        states["numpy.random"] = ctypes.string_at(bits.ctypes.state_address, _STATE_BYTES)
     torch = namespace_of(sys.modules.get("torch"))
     if torch and not getattr(torch["__spec__"], "_initializing", False) and "default_generator" in torch:
         state = torch["default_generator"].get_state()
@@ -47,7 +51,7 @@ def _states() -> dict[str, Any]:
 
 
 def _as_pythons(state: Any) -> tuple[int, ...]:
-    return (*memoryview(state[0]).cast("I"), state[1]) if isinstance(state[0], bytes) else tuple(state)
+    return tuple(memoryview(state).cast("I") if isinstance(state, bytes) else state)
 
 
 def _words_between(before: tuple[int, ...], after: tuple[int, ...], module: str) -> int:
