@@ -175,6 +175,8 @@ class Notebook:
     scripts: bool = False
     variant: str = ""  # what tells it from its file's other runs: a later entry's name, or matrix values
     imports: tuple[str, ...] = ()  # those that its text shows, and that of its own modules
+    # Each library that its text changes a setting of, and how many of `imports` come before that.
+    library_settings: tuple[tuple[str, int], ...] = ()
     nothing_to_run: str = ""  # why no cell of it would run
     code_digest: str = ""  # of its code cells
     learned: Learned = Learned()

@@ -17,6 +17,8 @@ READS = "import os\nvalue = os.environ.get('MODE')"
 IGNORES = "import warnings\nwarnings.simplefilter('ignore', FutureWarning)"
 COPIES = "import os\nvalue = os.environ.copy().get('mode'.upper())"
 SHOW = "import LIB; print(LIB.value)"
+HAS_A_MODE = "_mode = 1\ndef set_mode(mode): globals().update(_mode=mode)\ndef make(): return _mode"
+MAKES = "import LIB_base\nvalue = LIB_base.make()"
 
 
 @dataclass
@@ -171,13 +173,44 @@ CASES = {
         AGAIN,
     ),
     "name_set_first": Case(
-        "from LIB_base import value", ["import LIB_base; LIB_base.value = 5", SHOW], AGAIN, base="value = 1"
+        "from LIB_base import value",
+        ["import LIB_base as b; vars(b)['value'] = 5", SHOW],
+        AGAIN,
+        base="value = 1",
     ),
     "attribute_set_first": Case(
-        "import LIB_base\nvalue = LIB_base.n", ["import LIB_base; LIB_base.n = 5", SHOW], AGAIN, base="n = 1"
+        "import LIB_base\nvalue = LIB_base.n",
+        ["import LIB_base as b; vars(b)['n'] = 5", SHOW],
+        AGAIN,
+        base="n = 1",
     ),
     "other_name_set_first": Case(
-        "from LIB_base import value", ["import LIB_base; LIB_base.n = 5", SHOW], base="value = n = 1"
+        "from LIB_base import value", ["import LIB_base as b; vars(b)['n'] = 5", SHOW], base="value = n = 1"
+    ),
+    "setting_made_first": Case(MAKES, ["import LIB_base as b", "b.set_mode(2)", SHOW], OWN, base=HAS_A_MODE),
+    "setting_made_by_a_helper": Case(
+        MAKES,
+        ["import helper", SHOW],
+        OWN,
+        files={"helper.py": "from LIB_base import set_mode as mode\nmode(2)"},
+        base=HAS_A_MODE,
+    ),
+    "setting_made_afterwards": Case(
+        MAKES, ["import LIB_base, LIB; LIB_base.set_mode(2)", SHOW], base=HAS_A_MODE
+    ),
+    "setting_of_an_unused_library": Case(
+        "value = 1", ["import LIB_base; LIB_base.set_mode(2)", SHOW], base=HAS_A_MODE
+    ),
+    "option_set_to_its_default": Case(
+        "from LIB_base import options\noptions['rows'] = 60",
+        ["import LIB_base; LIB_base.options['rows'] = 5", "import LIB; LIB_base.options"],
+        OWN,
+        base="options = {'rows': 60}",
+    ),
+    "native_setting": Case(
+        "import numpy\ntry: value = numpy.float64(1) / 0\nexcept FloatingPointError: value = 'raised'",
+        ["import numpy as np; np.seterr(all='raise')", SHOW],
+        OWN,
     ),
     "reloaded": Case(
         "from LIB_base import *",

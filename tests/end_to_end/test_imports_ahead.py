@@ -81,7 +81,7 @@ def runs(site, tmp_path_factory):
                 folder / name / "n.ipynb", *(cell.replace("LIB", own) for cell in (*case.cells, TELL))
             )
             for file, text in case.files.items():
-                (folder / name / file.replace("LIB", own)).write_text(text)
+                (folder / name / file.replace("LIB", own)).write_text(text.replace("LIB", own))
             preload = [f"{own}_base", own] if case.base else [own]
             entries.append({"name": name, "path": f"{name}/n.ipynb", "preload": preload, **case.entry})
         write_registry(folder, {"notebooks": entries})

@@ -68,6 +68,7 @@ notebooks:
             {
                 "requirements_file",
                 "imports",
+                "library_settings",
                 "code_digest",
                 "learned",
                 "nothing_to_run",

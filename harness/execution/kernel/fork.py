@@ -71,7 +71,8 @@ class Fork:
         return [spec for spec in usable if not (is_plain and spec.modules)]
 
     def _settings(self, launchers_env: Mapping[str, str]) -> dict[str, object]:
-        users = {*self._job.notebook.env, *self._job.secret_variables}
+        notebook = self._job.notebook
+        users = {*notebook.env, *self._job.secret_variables}
         ours = [
             name for name in self._env if name not in users and self._env[name] != launchers_env.get(name)
         ]
@@ -80,6 +81,8 @@ class Fork:
             "unread": [*ours, *({VISIBLE_GPUS} - users)],
             "layer": self._choice.requirements is not None and self._choice.python,
             "requirements": self._choice.requirements or (),
+            "imports": notebook.imports,
+            "library_settings": notebook.library_settings,
             "reason_file": str(self._reason_file),
         }
 

@@ -58,9 +58,18 @@ def usable_launchers(notebook: Notebook, launchers: Iterable[LauncherSpec]) -> l
 
 
 def _wanted(notebook: Notebook) -> list[str]:
-    """Each module after its packages."""
     names = (*notebook.preload, *notebook.imports, *notebook.learned.imports)
-    paths = (name.split(".") for name in names if not notebook.learned.true_imports)
+    return [] if notebook.learned.true_imports else _with_packages(names)
+
+
+def _before_settings(notebook: Notebook) -> list[str]:
+    counts = [count for _, count in notebook.library_settings]
+    return _with_packages(notebook.imports[: min(counts)]) if counts else _wanted(notebook)
+
+
+def _with_packages(names: Iterable[str]) -> list[str]:
+    """Each module after its packages."""
+    paths = (name.split(".") for name in names)
     return list(dict.fromkeys(".".join(path[:end]) for path in paths for end in range(1, len(path) + 1)))
 
 
@@ -135,7 +144,11 @@ def _branches(trunk: LauncherSpec, notebooks: Sequence[Notebook], costs: _Costs)
             shared = set.intersection(*({*wants[one.name]} for one in members)) - {*parent.modules}
             first = chosen.partition(".")[0]
             ordered = sorted(wants[members[0].name], key=lambda name: name.partition(".")[0] != first)
-            added = tuple(name for name in ordered if name in shared)
+            # What follows a setting may be refused, and is not to take the rest with it.
+            early = shared.intersection(*(_before_settings(one) for one in members))
+            added = tuple(name for name in ordered if name in early) or tuple(
+                name for name in ordered if name in shared and name.partition(".")[0] == first
+            )
             branch = replace(
                 parent,
                 env=frozenset.intersection(*(frozenset(one.env.items()) for one in members)),

@@ -6,60 +6,91 @@ import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.notebook_file.cells import PlannedCell
 from harness.notebook_file.syntax import parse_cell, parse_python
+from harness.registry.code.library_settings import libraries_set_by
 
 MOST_OWN_MODULES = 50
 # What a magic imports.
 _MAGICS = {"%matplotlib": "matplotlib.pyplot", "%pylab": "matplotlib.pylab"}
 
 
-def imports_of(cells: Iterable[PlannedCell], folder: Path, root: Path) -> tuple[str, ...]:
-    """A module of its own, in its folder or above, is left out, and those that it imports are added."""
-    names: dict[str, None] = {}
+class Setting(NamedTuple):
+    """A statement that changes one, such as `torch.set_default_dtype(...)`."""
+
+    library: str
+
+
+class Imports(NamedTuple):
+    modules: tuple[str, ...] = ()
+    settings: tuple[tuple[str, int], ...] = ()  # see Notebook.library_settings
+
+
+def imports_of(cells: Iterable[PlannedCell], folder: Path, root: Path) -> Imports:
+    """A module of its own, in its folder or above, is left out, and what that does takes its place."""
+    steps: list[str | Setting] = []
+    names: dict[str, str] = {}
     for source in (cell.source for cell in cells):
-        names |= {name: None for magic, name in _MAGICS.items() if f"\n{magic}" in f"\n{source}"}
-        if "import" in source and (tree := parse_cell(source)):
-            names |= dict.fromkeys(_imports_in(tree.body))
+        steps += [name for magic, name in _MAGICS.items() if f"\n{magic}" in f"\n{source}"]
+        if (names or "import" in source) and (tree := parse_cell(source)):
+            steps += _steps_in(tree.body, names)
     folders = (folder, *(one for one in folder.parents if one.is_relative_to(root)))
-    pending, found, followed = list(names), [], 0
-    for name in pending:
-        if name.partition(".")[0] in sys.stdlib_module_names:
+    pending, followed = steps[::-1], 0
+    modules: list[str] = []
+    settings: dict[str, int] = {}
+    seen: set[str | Setting] = set()
+    while pending:
+        step = pending.pop()
+        library = step.library if isinstance(step, Setting) else step.partition(".")[0]
+        if step in seen or library in sys.stdlib_module_names:
             continue
-        if (own := _own_module(name, folders)) is None:
-            found.append(name)
+        seen.add(step)
+        if isinstance(step, Setting):
+            settings[library] = len(modules)
+        elif (own := _own_module(step, folders)) is None:
+            modules.append(step)
         elif (followed := followed + 1) <= MOST_OWN_MODULES:
-            pending += [other for other in own if other not in pending]
-    return tuple(found)
+            pending += own[::-1]
+    return Imports(tuple(modules), tuple(settings.items()))
 
 
-def _own_module(name: str, folders: tuple[Path, ...]) -> list[str] | None:
-    """Its imports. Above the notebook's folder, a package is more likely the installed library's source."""
+def _own_module(name: str, folders: tuple[Path, ...]) -> list[str | Setting] | None:
+    """Its steps. Above the notebook's folder, a package is more likely the installed library's source."""
     top, *rest = name.split(".")
     for folder in folders:
         if (folder / f"{top}.py").is_file():
-            return _imports_of_file(folder / f"{top}.py", "")
+            return _steps_of_file(folder / f"{top}.py", "")
         if folder is folders[0] and (folder / top / "__init__.py").is_file():
             path = folder.joinpath(top, *rest)
-            package = _imports_of_file(folder / top / "__init__.py", top)
-            inner = _imports_of_file(path / "__init__.py", name)
-            return [*package, *inner, *_imports_of_file(path.with_suffix(".py"), name.rpartition(".")[0])]
+            package = _steps_of_file(folder / top / "__init__.py", top)
+            inner = _steps_of_file(path / "__init__.py", name)
+            return [*package, *inner, *_steps_of_file(path.with_suffix(".py"), name.rpartition(".")[0])]
     return None
 
 
-def _imports_of_file(file: Path, package: str) -> list[str]:
+def _steps_of_file(file: Path, package: str) -> list[str | Setting]:
     with contextlib.suppress(OSError):
-        return list(_imports_of_text(file.read_text("utf-8", "replace"), package))
+        return list(_steps_of_text(file.read_text("utf-8", "replace"), package))
     return []
 
 
 @cache
-def _imports_of_text(text: str, package: str) -> tuple[str, ...]:
-    return tuple(_imports_in(tree.body, package)) if (tree := parse_python(text)) else ()
+def _steps_of_text(text: str, package: str) -> tuple[str | Setting, ...]:
+    return tuple(_steps_in(tree.body, {}, package)) if (tree := parse_python(text)) else ()
 
 
-def _imports_in(statements: list[ast.stmt], package: str = "") -> Iterator[str]:
+def _steps_in(
+    statements: list[ast.stmt], names: dict[str, str], package: str = ""
+) -> Iterator[str | Setting]:
+    """A setting anywhere in a block counts as made before the block's imports."""
+    for statement in statements:
+        yield from map(Setting, libraries_set_by(statement, names))
+        yield from _imports_in([statement], package)
+
+
+def _imports_in(statements: list[ast.stmt], package: str) -> Iterator[str]:
     """`from a import b` gives `a.b` too, which may be a module. What depends on a condition is left out."""
     for statement in statements:
         match statement:

@@ -5,7 +5,7 @@ from functools import cache
 
 from harness.model.plan import CellRule, Notebook, Plan
 from harness.notebook_file.cells import cells_that_run, code_digest, why_nothing_runs
-from harness.registry.code.imports import imports_of
+from harness.registry.code.imports import Imports, imports_of
 from harness.registry.code.namespaces import words_of
 from harness.registry.code.parameter_flow import is_in_python
 from harness.registry.runs.sources import Sources
@@ -13,14 +13,14 @@ from harness.registry.runs.sources import Sources
 
 def with_code_facts(plan: Plan, sources: Sources) -> Plan:
     @cache
-    def of_file(path: str, cwd: str, rules: tuple[CellRule, ...]) -> tuple[str, tuple[str, ...]]:
+    def of_file(path: str, cwd: str, rules: tuple[CellRule, ...]) -> tuple[str, Imports]:
         source = sources.notebook(path)
         if source is None:
-            return "", ()
+            return "", Imports()
         imports = (
             imports_of(cells_that_run(source, rules), plan.root / cwd, plan.root)
             if is_in_python(source)
-            else ()
+            else Imports()
         )
         return code_digest(source), imports
 
@@ -33,7 +33,8 @@ def with_code_facts(plan: Plan, sources: Sources) -> Plan:
             notebook,
             nothing_to_run=why_nothing_runs(source, notebook.cells) if source else "",
             code_digest=digest,
-            imports=imports,
+            imports=imports.modules,
+            library_settings=imports.settings,
             workload=workload,
         )
 

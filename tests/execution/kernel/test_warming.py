@@ -49,6 +49,12 @@ def test_different_submodules_share_their_library():
     assert best(importing("sklearn.svm"), *others).modules == ("sklearn",)
 
 
+def test_what_comes_before_a_setting_has_a_launcher_of_its_own():
+    one, other = (importing("numpy", "pandas", library_settings=(("numpy", 1),)) for _ in range(2))
+    usable = usable_launchers(one, planned(one, other))
+    assert [spec.modules for spec in usable] == [("numpy", "pandas"), ("numpy",), ()]
+
+
 def test_what_was_timed_counts_for_more_than_size():
     slow = [importing("tqdm", learned=Learned(imports={"tqdm": 9.0})) for _ in range(2)]
     both = importing("tqdm", "pandas")

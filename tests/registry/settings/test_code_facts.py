@@ -36,6 +36,21 @@ def test_a_module_of_its_own_stands_for_what_it_imports(project):
     assert set(project.planned("notebooks: a.ipynb")["a"].imports) == {"a", "b", "c", "c.d"}
 
 
+@pytest.mark.parametrize(
+    ("cells", "settings"),
+    [
+        (["import a as x", "x.set_default_dtype(1)", "import b"], {"a": 1}),
+        (["import a\nimport b.c as p\np.rcParams['k'] = 1\na.config.update(1)"], {"b": 2, "a": 2}),
+        (["from a import style\nstyle.use('x')\nimport b\nstyle.use('y')"], {"a": 2}),
+        (["import a\ndef f(): a.mode = 1\nimport b"], {"a": 1}),
+        (["import a\na.setdiff1d(1)\nx = a.make()\nx.set_title('t')\nx.n = a.n\nimport b"], {}),
+    ],
+)
+def test_a_setting_is_known_with_the_imports_before_it(project, cells, settings):
+    project.notebook("a", *cells)
+    assert dict(project.planned("notebooks: a.ipynb")["a"].library_settings) == settings
+
+
 def test_the_digest_is_of_the_code_and_its_tags_alone(project):
     project.notebook("a", "x = 1")
     project.notebook("b", markdown("Text"), "x = 1")

@@ -8,7 +8,7 @@ import tempfile
 from typing import Any
 
 from .. import spared_calls
-from . import layer, native, timing
+from . import layer, library_settings, native, timing
 from .hidden import Hidden, Variables
 from .journal import Journal, Unforkable
 from .recorder import Recorder
@@ -52,7 +52,11 @@ class WarmKernel:
             self.journal, Variables(self.journal, ours, fork["unread"]), fork["reason_file"]
         )
         requirements = fork["requirements"]
-        return layer.obstacle(requirements, self.journal) or self._hidden.obstacle([".", *requirements])
+        return (
+            layer.obstacle(requirements, self.journal)
+            or library_settings.obstacle(fork["imports"], fork["library_settings"], self.journal)
+            or self._hidden.obstacle([".", *requirements])
+        )
 
     def enter(self) -> None:
         """In the kernel. Undo what was decided before there was one."""
