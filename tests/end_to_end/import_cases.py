@@ -201,6 +201,19 @@ CASES = {
     "setting_of_an_unused_library": Case(
         "value = 1", ["import LIB_base; LIB_base.set_mode(2)", SHOW], base=HAS_A_MODE
     ),
+    "lazy_part": Case(
+        f"import os\n__path__ = [os.path.dirname(__file__)]\n{HAS_A_MODE}\n"
+        "def work():\n    import LIB.LIB_base as part\n    return part.value",
+        ["import LIB; LIB.set_mode(2)", "LIB.work()"],
+        entry={"preload": ["lib_lazy_part.lib_lazy_part_base"]},
+        base="from . import make\nvalue = make()",
+    ),
+    "attribute_assigned_first": Case(
+        "import LIB_base\nvalue = LIB_base.n", ["import LIB_base; LIB_base.n = 5", SHOW], OWN, base="n = 1"
+    ),
+    "replaces_numpys_generator": Case(
+        "import numpy.random as r\nr.set_bit_generator(r.PCG64(1))\nvalue = r.random()", [SHOW], OWN
+    ),
     "option_set_to_its_default": Case(
         "from LIB_base import options\noptions['rows'] = 60",
         ["import LIB_base; LIB_base.options['rows'] = 5", "import LIB; LIB_base.options"],
@@ -287,13 +300,13 @@ CASES = {
         OWN,
     ),
     "crashes_in_a_fork": Case(
-        "import os, posix\nborn = posix.getpid()\ndef use(): born == posix.getpid() or os.abort()",
-        ["import LIB; LIB.use()"],
+        "import os, posix\nborn = posix.getpid()\ndef work(): born == posix.getpid() or os.abort()",
+        ["import LIB; LIB.work()"],
         AGAIN,
     ),
     "crashes_after_its_time": Case(
-        "import os, time\ndef use():\n    try: time.sleep(60)\n    finally: os.abort()",
-        ["import LIB; LIB.use()"],
+        "import os, time\ndef work():\n    try: time.sleep(60)\n    finally: os.abort()",
+        ["import LIB; LIB.work()"],
         OWN,  # it never gets to tell
         entry={"cell_timeout": 1},
         status="timeout",

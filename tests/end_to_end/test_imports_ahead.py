@@ -121,12 +121,12 @@ def test_imports_are_found_with_no_configuration_and_reach_only_who_wants_them(t
     site, project = tmp_path / "site-packages", tmp_path / "project"
     (site / "heavy").mkdir(parents=True)
     spin = "import time\nend = time.thread_time() + 0.25\nwhile time.thread_time() < end: pass"
-    (site / "heavy/__init__.py").write_text(f"table = {{}}\ndef use():\n    import heavy.inner{MARK}")
+    (site / "heavy/__init__.py").write_text(f"table = {{}}\ndef work():\n    import heavy.inner{MARK}")
     (site / "heavy/inner.py").write_text(spin + MARK)
     (site / "plugin.py").write_text(f"import heavy\nheavy.table['rocket'] = 1{MARK}")
     (site / "unseen.py").write_text(spin + MARK)
     notebooks = {
-        **{f"{number}_inner": ("import heavy; heavy.use()", "heavy.inner") for number in range(1, 5)},
+        **{f"{number}_inner": ("import heavy; heavy.work()", "heavy.inner") for number in range(1, 5)},
         **{f"5_helped_{letter}": ("import helper", "plugin") for letter in "ab"},
         "6_forgot": ("import heavy; heavy.table['rocket']", "heavy"),
         "6_too_soon": ("import heavy; heavy.table['rocket']\nimport plugin", "heavy"),

@@ -13,9 +13,8 @@ def obstacle(imports: list[str], settings: list[tuple[str, int]], journal: Journ
             if name in earlier:
                 continue
             used = (event[1] for event in record.events if type(event) is tuple and event[0] == "uses")
-            # The journal does not tell what a library uses of itself.
-            own = [name] if name in imports else []
-            if any(module.partition(".")[0] == library for module in (*used, *own)):
+            # The journal does not tell what a library uses of itself, so each of its modules counts.
+            if any(module.partition(".")[0] == library for module in (name, *used)):
                 return f"the import of {name} may depend on a setting of {library}"
     return ""
 
